@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 ABILITIES = pb.Abilities(token_prompts=True, logit_bias=True, ignore_eos=True)
-# A long prompt is read in steps, so that other requests, and a cancellation, get their turn.
+# A long prompt is prefilled in chunks, so that other requests and cancellation can run.
 STEP_TOKENS = 128
 
 
 def inspect(spec: Message) -> Message:
-    """Reads only the small files, and without torch, which takes seconds to import."""
+    """Describes a model without importing torch, which takes seconds."""
     folder = Path(spec.source.path)
     if not spec.source.path or not (folder / "config.json").is_file():
         raise Failure(
@@ -77,7 +77,7 @@ class Engine(services.EngineServicer):  # type: ignore[misc]
             info = inspect(request.model)
             yield pb.OpenResponse(stage="loading torch and the weights")
             self.model = model = await self.compute(lambda: load(request.model))
-            self.context, self.places = info.context, asyncio.Semaphore(info.parallel)
+            self.context, self.slots = info.context, asyncio.Semaphore(info.parallel)
             info.device = model.device
             info.vocab.CopyFrom(model.vocab())
             if model.tokenizer.chat_template:
@@ -112,13 +112,13 @@ class Engine(services.EngineServicer):  # type: ignore[misc]
 
         prompt = await self.compute(lambda: model.tokenize(request.prompt))
         reply.check(len(prompt), self.context)
-        async with self.places:
+        async with self.slots:
             reply.admit(len(prompt))
             sequence = Sequence(model, request, prompt)
             while not reply.reason:
                 token = await self.compute(lambda: sequence.step(STEP_TOKENS))
                 if reply.usage.completion == 0:
-                    reply.progress(sequence.read)
+                    reply.progress(sequence.computed)
                 if token in model.ends:
                     reply.end()
                 elif token is not None:

@@ -1,4 +1,4 @@
-"""A transformers model. Nothing here is for two threads at once."""
+"""Runs a transformers model. Nothing here is thread-safe."""
 
 import math
 
@@ -76,10 +76,10 @@ class Sequence:
     def __init__(self, model: Model, request: Message, prompt: list[int]) -> None:
         self.model, self.request = model, request
         self.ids, self.prompt = list(prompt), len(prompt)
-        self.read = 0
+        self.computed = 0
         self.cache = None
         self.decoder = DecodeStream(ids=prompt[-4:], skip_special_tokens=False)
-        # The text that the latest token completes, which is none inside a character.
+        # The text that the latest token completes, which is empty inside a character.
         self.spelling = b""
         self.random = torch.Generator()
         if request.sampling.HasField("seed"):
@@ -87,18 +87,19 @@ class Sequence:
         else:
             self.random.seed()
 
-    def step(self, most: int) -> int | None:
-        """Reads up to that many tokens. If none is left unread, it samples the next."""
-        unread = self.ids[self.read : self.read + most]
+    def step(self, max_tokens: int) -> int | None:
+        """Computes a chunk of tokens. After the last one, it samples the next token."""
+        chunk = self.ids[self.computed : self.computed + max_tokens]
         with torch.inference_mode():
             output = self.model.network(
-                torch.tensor([unread], device=self.model.device),
+                torch.tensor([chunk], device=self.model.device),
                 past_key_values=self.cache,
                 use_cache=True,
                 logits_to_keep=1,
             )
-            self.cache, self.read = output.past_key_values, self.read + len(unread)
-            if self.read < len(self.ids):
+            self.cache = output.past_key_values
+            self.computed += len(chunk)
+            if self.computed < len(self.ids):
                 return None
             self.ids.append(
                 self._sample(self._adjust(output.logits[:, -1].cpu().double()))
@@ -135,5 +136,5 @@ class Sequence:
             logits = transformers.TopPLogitsWarper(sampling.top_p)(None, logits)
         if sampling.min_p:
             logits = transformers.MinPLogitsWarper(sampling.min_p)(None, logits)
-        odds = ((logits - logits.max()) / temperature).softmax(-1)
-        return int(odds.multinomial(1, generator=self.random))
+        probs = ((logits - logits.max()) / temperature).softmax(-1)
+        return int(probs.multinomial(1, generator=self.random))

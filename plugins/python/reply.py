@@ -1,4 +1,4 @@
-"""The books of one request: its counts, clocks, stop strings and limit."""
+"""Tracks one request's usage, timings, stop strings and token limit."""
 
 import time
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from transport import Failure, Message, pb
 
 
 class Reply:
-    """Call admit, then add or end for each token until there is a reason."""
+    """Call check and admit, then add or end for each token until reason is set."""
 
     def __init__(self, request: Message, emit: Callable[[Message], None]) -> None:
         self.reason: str | None = None
@@ -16,7 +16,7 @@ class Reply:
         self._request, self._emit = request, emit
         self._limit, self._stop = 0, b""
         self._stops = [stop.encode() for stop in request.stop]
-        # Held are the tokens, and their text, that may turn out to begin a stop string.
+        # Tokens and their text are held back while they could begin a stop string.
         self._tokens: list[Message] = []
         self._text = b""
         self._created = time.monotonic()
@@ -65,7 +65,7 @@ class Reply:
         self._release()
 
     def end(self) -> None:
-        """Takes an end-of-generation token, which is counted and not shown."""
+        """Counts an end-of-generation token, which is not sent to the client."""
         if self._count():
             self.reason = "EOS"
             self._release()
@@ -80,7 +80,7 @@ class Reply:
         return pb.GenerateResponse(result=result)
 
     def _count(self) -> bool:
-        """Reports whether there is room for a token. A limit of 0 leaves none."""
+        """Counts a token, and reports whether the limit had room for it."""
         self._last = time.monotonic()
         self._first = self._first or self._last
         if self._limit == 0:
@@ -90,7 +90,7 @@ class Reply:
         return True
 
     def _release(self) -> None:
-        """Emits the tokens that no stop string can reach, or all at the end."""
+        """Emits the tokens that cannot begin a stop string, or all at the end."""
         held, stops = self._text, [] if self.reason else self._stops
         starts = (i for i in range(len(held)) for s in stops if s.startswith(held[i:]))
         safe = next(starts, len(held))
@@ -111,7 +111,7 @@ class Reply:
             self._emit(pb.GenerateResponse(delta=delta))
 
     def _timings(self) -> Message:
-        """Ends a phase that is still running at the present moment."""
+        """Returns the timings so far. A phase that is still running ends now."""
         now = time.monotonic()
         begun = self._begun or now
         return pb.Timings(

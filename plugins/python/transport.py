@@ -1,4 +1,4 @@
-"""What every Python engine needs, whatever its model: docs/reference/protocol.md in code."""
+"""The handshake, TLS and errors of docs/reference/protocol.md, for any Python engine."""
 
 import base64
 import datetime
