@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/ardanlabs/jinja"
+
+	"github.com/tacho/tacho/core/internal/effort"
 )
 
 const noEffort = "none"
@@ -12,8 +14,6 @@ const noEffort = "none"
 var (
 	// effortLevels are the words that clients send, from least to most.
 	effortLevels = []string{noEffort, "minimal", "low", "medium", "high", "xhigh", "max"}
-	// effortVariables are the names under which templates read a level.
-	effortVariables = []string{"reasoning_effort", "thinking_effort", "reasoning_strength"}
 	// noEffortWords are the ways in which templates spell noEffort.
 	noEffortWords = []string{noEffort, "no_think", "off"}
 )
@@ -27,7 +27,7 @@ type efforts struct {
 }
 
 func (t *Template) probeEfforts() efforts {
-	for _, variable := range effortVariables {
+	for _, variable := range effort.LevelVariables {
 		if !regexp.MustCompile(`\b` + variable + `\b`).MatchString(t.source) {
 			continue
 		}
@@ -91,7 +91,5 @@ func nearestEffort(known []string, i int) string {
 	return ""
 }
 
-// SetsEffort reports a template variable that turns thinking on or off, or says how much of it there is.
-func SetsEffort(variable string) bool {
-	return slices.Contains(thinkingSwitches, variable) || slices.Contains(effortVariables, variable)
-}
+// SetsEffort is [effort.IsVariable].
+func SetsEffort(variable string) bool { return effort.IsVariable(variable) }

@@ -5,6 +5,9 @@ import (
 	"strings"
 
 	"github.com/ardanlabs/jinja"
+
+	"github.com/tacho/tacho/core/chat/internal/bounded"
+	"github.com/tacho/tacho/core/internal/effort"
 )
 
 // habits are the shapes in which a template wants messages and tools. Like its roles, they are found by trial.
@@ -30,13 +33,13 @@ func (h habits) plainHistory() bool { return !h.printsTools && !h.printsCalls }
 func (t *Template) try(extra map[string]jinja.Value, messages ...message) (string, error) {
 	vars := variables(t.habits.values(messages), messages[len(messages)-1].role != roleAssistant, "", "")
 	maps.Copy(vars, extra)
-	return t.render(vars, newBudget(len(messages), 0, 0))
+	return t.program.Render(vars, bounded.InputSize{Messages: len(messages)})
 }
 
 // withSwitches returns a probe's variables: that one, and the switches for thinking.
 func withSwitches(thinking bool, name string, value jinja.Value) map[string]jinja.Value {
 	vars := map[string]jinja.Value{name: value}
-	for _, name := range thinkingSwitches {
+	for _, name := range effort.Switches {
 		vars[name] = jinja.NewBool(thinking)
 	}
 	return vars

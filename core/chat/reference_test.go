@@ -11,6 +11,7 @@ import (
 	"github.com/ardanlabs/jinja"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tacho/tacho/core/chat/internal/bounded"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -65,7 +66,7 @@ func TestRenderingMatchesTransformers(t *testing.T) {
 				vars := context.AsDict().Data
 				vars["strftime_now"] = jinja.NewCallable("strftime_now", referenceClock)
 
-				text, err := tmpl.render(vars, newBudget(0, 0, 0))
+				text, err := tmpl.program.Render(vars, bounded.InputSize{})
 				switch {
 				case want.Text != nil:
 					require.NoError(t, err)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ardanlabs/jinja"
 
+	"github.com/tacho/tacho/core/chat/internal/bounded"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -58,7 +59,7 @@ func (r *rendering) content(parts []sdk.Part) string {
 func (r *rendering) text(messages []message, generationPrompt bool) (string, error) {
 	vars := variables(r.habits.values(messages), generationPrompt, r.markup.bos, r.markup.eos)
 	maps.Copy(vars, r.vars)
-	text, err := r.render(vars, newBudget(len(messages), r.strings, r.bytes))
+	text, err := r.program.Render(vars, bounded.InputSize{Messages: len(messages), Strings: r.strings, Bytes: r.bytes})
 	if err != nil {
 		return "", invalid("messages", unmask(err.Error()))
 	}

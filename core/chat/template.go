@@ -7,8 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/ardanlabs/jinja"
-
+	"github.com/tacho/tacho/core/chat/internal/bounded"
 	"github.com/tacho/tacho/core/internal/userfile"
 	"github.com/tacho/tacho/core/parse"
 )
@@ -25,7 +24,7 @@ var (
 // Template is a compiled chat template. It is safe for concurrent use.
 type Template struct {
 	source  string
-	program *jinja.Template
+	program *bounded.Template
 	roles   roleRules
 	habits  habits
 	formats parse.Formats
@@ -77,8 +76,7 @@ func ReadTemplate(path string) (*Template, error) {
 // Source returns the text that was compiled.
 func (t *Template) Source() string { return t.source }
 
-func parseSource(source string) (program *jinja.Template, err error) {
-	defer recoverAs(&err)
+func parseSource(source string) (*bounded.Template, error) {
 	if strings.TrimSpace(source) == "" {
 		return nil, errors.New("it is empty")
 	}
@@ -87,29 +85,5 @@ func parseSource(source string) (program *jinja.Template, err error) {
 	}
 	// Jinja2 reads any line ending as \n, and drops the last.
 	source = strings.TrimSuffix(newlines.Replace(source), "\n")
-	bounded, err := instrument(source)
-	if err != nil {
-		return nil, err
-	}
-	// The author's own text is parsed first, so that a syntax error is described as it was written.
-	if _, err := jinja.Compile(source); err != nil {
-		return nil, err
-	}
-	return jinja.Compile(bounded)
-}
-
-// render runs the template on vars, to which it adds its own functions.
-func (t *Template) render(vars map[string]jinja.Value, b *budget) (text string, err error) {
-	defer recoverAs(&err)
-	b.bind(vars)
-	bindIterable(vars)
-	bindToJSON(vars)
-	return t.program.RenderValues(vars)
-}
-
-// recoverAs turns a panic of the interpreter into an error.
-func recoverAs(err *error) {
-	if r := recover(); r != nil {
-		*err = fmt.Errorf("the template engine failed: %v", r)
-	}
+	return bounded.Compile(source, toJSONFilter)
 }

@@ -58,9 +58,3 @@ func TestReadTemplateNamesTheFile(t *testing.T) {
 		require.ErrorContains(t, err, want)
 	}
 }
-
-func TestUndefinedIsIterable(t *testing.T) {
-	require.Equal(t, "True False False True True x is iterable", rendered(t,
-		`{{ x is iterable }} {{ x is not iterable }} {{ none is iterable }} {{ not 1 is iterable }} `+
-			`{{ "" is iterable and [] is iterable }} {{ "x is iterable" }}`, said("x")))
-}

@@ -2,7 +2,6 @@ package chat
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -11,20 +10,6 @@ import (
 
 	"github.com/ardanlabs/jinja"
 )
-
-// The interpreter's tojson would sort keys by their masks, and with ensure_ascii write the masks out as escapes.
-// Where a template passes it arguments, a filter of ours does those two things.
-
-var stringOrToJSON = regexp.MustCompile(`(?s)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\|\s*tojson\s*\(`)
-
-func rewriteToJSON(code string) string {
-	return stringOrToJSON.ReplaceAllStringFunc(code, func(match string) string {
-		if match[0] != '|' {
-			return match
-		}
-		return "| __tojson" + strings.Repeat("\n", strings.Count(match, "\n")) + "("
-	})
-}
 
 var encoder = sync.OnceValue(func() *jinja.Template {
 	program, err := jinja.Compile(`{{ value | tojson(indent=indent, separators=separators) }}`)
@@ -44,30 +29,30 @@ func toJSON(value jinja.Value) string {
 	return text
 }
 
-func bindToJSON(vars map[string]jinja.Value) {
-	vars["__tojson"] = jinja.NewCallable("tojson", func(args []jinja.Value, kwargs map[string]jinja.Value) (jinja.Value, error) {
-		argument := func(position int, name string) jinja.Value {
-			if position < len(args) {
-				return args[position]
-			} else if value, given := kwargs[name]; given {
-				return value
-			}
-			return jinja.None()
+// toJSONFilter stands in for tojson where a template passes it arguments. The library's own would sort keys by
+// their masked spelling and, with ensure_ascii, write the mask characters out as escapes.
+func toJSONFilter(args []jinja.Value, kwargs map[string]jinja.Value) (jinja.Value, error) {
+	argument := func(position int, name string) jinja.Value {
+		if position < len(args) {
+			return args[position]
+		} else if value, given := kwargs[name]; given {
+			return value
 		}
-		value := args[0]
-		if argument(4, "sort_keys").IsTruthy() {
-			// Encoding first refuses a value that holds itself.
-			if _, err := encode(value, jinja.None(), jinja.None()); err != nil {
-				return jinja.Value{}, err
-			}
-			value = sortKeys(value)
+		return jinja.None()
+	}
+	value := args[0]
+	if argument(4, "sort_keys").IsTruthy() {
+		// Encoding first refuses a value that holds itself.
+		if _, err := encode(value, jinja.None(), jinja.None()); err != nil {
+			return jinja.Value{}, err
 		}
-		text, err := encode(value, argument(2, "indent"), argument(3, "separators"))
-		if argument(1, "ensure_ascii").IsTruthy() {
-			text = escapeNonASCII(text)
-		}
-		return jinja.NewString(text), err
-	})
+		value = sortKeys(value)
+	}
+	text, err := encode(value, argument(2, "indent"), argument(3, "separators"))
+	if argument(1, "ensure_ascii").IsTruthy() {
+		text = escapeNonASCII(text)
+	}
+	return jinja.NewString(text), err
 }
 
 func sortKeys(v jinja.Value) jinja.Value {

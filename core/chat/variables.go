@@ -10,21 +10,18 @@ import (
 
 	"github.com/ardanlabs/jinja"
 
+	"github.com/tacho/tacho/core/internal/effort"
 	"github.com/tacho/tacho/sdk"
 )
 
 // maxKwargs bounds memory: a template's values take far more of it than their JSON does.
 const maxKwargs = 1 << 20
 
-var (
-	// reserved are the names that a client may not set, with those that begin with two underscores.
-	reserved = []string{
-		"messages", "tools", "add_generation_prompt", "bos_token", "eos_token",
-		"raise_exception", "strftime_now", "namespace", "range", "dict", "joiner", "cycler",
-	}
-	// thinkingSwitches are the names by which templates turn thinking on and off.
-	thinkingSwitches = []string{"enable_thinking", "thinking"}
-)
+// reserved are the variables that a client may not set. Nor may it set one that begins with two underscores.
+var reserved = []string{
+	"messages", "tools", "add_generation_prompt", "bos_token", "eos_token",
+	"raise_exception", "strftime_now", "namespace", "range", "dict", "joiner", "cycler",
+}
 
 func (r *rendering) setVariables(c *sdk.Chat) error {
 	kwargs, err := r.kwargs(c.Kwargs)
@@ -48,28 +45,28 @@ func (r *rendering) setVariables(c *sdk.Chat) error {
 	return err
 }
 
-func (r *rendering) setEffort(effort string, kwargs map[string]jinja.Value) {
-	thinks := jinja.NewBool(effort != noEffort)
-	for _, name := range thinkingSwitches {
+func (r *rendering) setEffort(level string, kwargs map[string]jinja.Value) {
+	thinks := jinja.NewBool(level != noEffort)
+	for _, name := range effort.Switches {
 		// The client's switch wins under either name.
 		if chosen, set := kwargs[name]; set {
 			thinks = chosen
 		}
 	}
-	for _, name := range thinkingSwitches {
+	for _, name := range effort.Switches {
 		r.vars[name] = thinks
 	}
 	variable := r.efforts.variable
 	_, overruled := kwargs[variable]
-	r.noThinking = effort == noEffort && !thinks.IsTruthy() && !overruled
+	r.noThinking = level == noEffort && !thinks.IsTruthy() && !overruled
 	if variable == "" {
 		return
 	}
-	word, usual := r.efforts.nearest[r.formats.Reasoning.Effort(effort)]
+	word, usual := r.efforts.nearest[r.formats.Reasoning.Effort(level)]
 	// Any other word may be the template's own.
 	if !usual {
-		if _, err := r.tryEffort(variable, r.mask(effort)); err == nil {
-			word = r.mask(effort)
+		if _, err := r.tryEffort(variable, r.mask(level)); err == nil {
+			word = r.mask(level)
 		}
 	}
 	if word != "" {

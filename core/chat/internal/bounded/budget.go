@@ -1,4 +1,4 @@
-package chat
+package bounded
 
 import (
 	"cmp"
@@ -11,8 +11,6 @@ import (
 	"github.com/ardanlabs/jinja"
 )
 
-// These limits stop a template that runs away, by a fault of its own or on an input it did not expect.
-// They are no sandbox: the interpreter cannot be interrupted inside one expression.
 const (
 	baseSteps       = 200_000
 	stepsPerMessage = 100
@@ -26,13 +24,13 @@ const (
 	// bytesPerInput leaves room for escaping, and for text that passes through nested macros.
 	bytesPerInput = 8
 
-	// maxFrames is a hundred or two nested macro calls.
+	// maxFrames allows one or two hundred nested macro calls.
 	maxFrames = 2000
 	// maxRange is the limit of Jinja2's sandbox.
 	maxRange = 100_000
-	// maxTime catches steps that are few but each costly.
+	// maxTime stops a template whose steps are few but slow.
 	maxTime = 30 * time.Second
-	// valueBytes is about what a list spends on an item.
+	// valueBytes is about the memory that one item of a list takes.
 	valueBytes = 32
 )
 
@@ -49,11 +47,11 @@ type budget struct {
 	start             time.Time
 }
 
-func newBudget(messages, inputStrings, inputBytes int) *budget {
-	paired := min(messages, maxPairedMessages)
+func newBudget(input InputSize) *budget {
+	paired := min(input.Messages, maxPairedMessages)
 	return &budget{
-		steps:    baseSteps + stepsPerMessage*messages + stepsPerString*inputStrings + paired*paired,
-		maxBytes: baseBytes + bytesPerInput*inputBytes,
+		steps:    baseSteps + stepsPerMessage*input.Messages + stepsPerString*input.Strings + paired*paired,
+		maxBytes: baseBytes + bytesPerInput*input.Bytes,
 		start:    time.Now(),
 	}
 }
@@ -64,7 +62,10 @@ func (b *budget) bind(vars map[string]jinja.Value) {
 		"__step":  func([]jinja.Value) (jinja.Value, error) { return jinja.None(), b.step() },
 		"__enter": func([]jinja.Value) (jinja.Value, error) { return jinja.None(), b.enter() },
 		"__keep":  func(args []jinja.Value) (jinja.Value, error) { return args[0], b.keep(args[0]) },
-		"__print": func(args []jinja.Value) (jinja.Value, error) { return args[0], b.print(args[0]) },
+		"__print": func(args []jinja.Value) (jinja.Value, error) { return args[0], b.print(sizeOf(args[0])) },
+		"__text": func(args []jinja.Value) (jinja.Value, error) {
+			return jinja.NewString(""), b.print(int(args[0].AsInt()))
+		},
 		"__guard": func(args []jinja.Value) (jinja.Value, error) { return b.guard(args[0].AsCallable()), nil },
 		"range":   boundedRange,
 	} {
@@ -82,8 +83,8 @@ func (b *budget) step() error {
 	return nil
 }
 
-// enter is a step that may be recursive. It measures the Go stack itself, whose overflow
-// no recover would catch, so there is nothing to undo on the way out.
+// enter charges a step that may recurse. It measures the depth of the Go stack, whose overflow cannot be recovered
+// from. No counter is kept, so nothing has to run when the call returns.
 func (b *budget) enter() error {
 	var pc [1]uintptr
 	if runtime.Callers(maxFrames, pc[:]) > 0 {
@@ -92,7 +93,7 @@ func (b *budget) enter() error {
 	return b.step()
 }
 
-// keep checks a value that is given a name, from where it could be doubled again.
+// keep checks the size of a value that is assigned to a variable, since a loop could double it on each pass.
 func (b *budget) keep(v jinja.Value) error {
 	if sizeOf(v) > b.maxBytes {
 		return errSize
@@ -100,14 +101,15 @@ func (b *budget) keep(v jinja.Value) error {
 	return nil
 }
 
-func (b *budget) print(v jinja.Value) error {
-	b.printed += sizeOf(v)
+func (b *budget) print(bytes int) error {
+	b.printed += bytes
 	if b.printed > b.maxBytes {
 		return errSize
 	}
 	return nil
 }
 
+// guard wraps a macro, so that each call is charged and its arguments are checked.
 func (b *budget) guard(macro *jinja.Callable) jinja.Value {
 	return jinja.NewCallable(macro.Name, func(args []jinja.Value, kwargs map[string]jinja.Value) (jinja.Value, error) {
 		err := b.enter()

@@ -1,13 +1,17 @@
-package chat
+package bounded
 
 import (
 	"fmt"
 	"regexp"
 	"strings"
+	"unicode"
 )
 
 // maxBrackets protects the parser, which recurses on each level.
 const maxBrackets = 100
+
+// maxFreeText is the longest literal text that is not charged as output. The limit on steps bounds the shorter ones.
+const maxFreeText = 128
 
 var (
 	tagOpen      = regexp.MustCompile(`\{[{%#]`)
@@ -16,8 +20,8 @@ var (
 	recursiveFor = regexp.MustCompile(`\brecursive\b`)
 )
 
-// instrument adds calls to a [budget] to a template, since the interpreter has no limits of its own.
-// The text that it renders and its line numbers stay the same. Syntax errors are left to the parser.
+// instrument rewrites a template so that each loop pass, macro call, assignment and output charges a [budget]. It
+// leaves syntax errors for the library's parser to report.
 func instrument(source string) (string, error) {
 	var (
 		out    strings.Builder
@@ -28,7 +32,7 @@ func instrument(source string) (string, error) {
 		if at == nil {
 			return out.String() + source, nil
 		}
-		out.WriteString(source[:at[0]])
+		out.WriteString(chargeText(source[:at[0]]))
 		source = source[at[0]:]
 		t, err := scanTag(source)
 		if err != nil {
@@ -40,7 +44,7 @@ func instrument(source string) (string, error) {
 		source = source[len(t.open)+len(t.body)+len(t.close):]
 
 		if t.open[1] != '#' {
-			t.body = rewriteToJSON(rewriteIterable(t.body))
+			t.body = redirectBuiltins(t.body)
 		}
 		verbatim := 0
 		switch t.open[1] {
@@ -74,10 +78,20 @@ func instrument(source string) (string, error) {
 	}
 }
 
+// chargeText makes a long literal text count as output. The call goes after the text's leading white space,
+// which the tag before it may trim.
+func chargeText(text string) string {
+	start := strings.IndexFunc(text, func(r rune) bool { return r > ' ' && !unicode.IsSpace(r) })
+	if len(text) <= maxFreeText || start < 0 {
+		return text
+	}
+	return fmt.Sprintf("%s{{ __text(%d) }}%s", text[:start], len(text), text[start:])
+}
+
 // tag is an expression, statement or comment. Its delimiters include their whitespace control.
 type tag struct{ open, body, close string }
 
-// scanTag reads the tag that s begins with. An unclosed one has no close.
+// scanTag reads the tag that s begins with. It returns the zero tag if the tag is not closed.
 func scanTag(s string) (tag, error) {
 	closer := map[byte]string{'{': "}}", '%': "%}", '#': "#}"}[s[1]]
 	start := 2
