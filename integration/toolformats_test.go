@@ -2,27 +2,21 @@ package integration
 
 import (
 	"encoding/json"
-	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/tacho/tacho/core/parse"
 )
 
-// formatTemplates has a real template for each format of calls.
-var formatTemplates = map[string]string{
-	"hermes":        "Qwen-Qwen3-0.6B",
-	"qwen3-coder":   "Qwen3.5-4B",
-	"glm":           "GLM-4.6",
-	"llama3":        "meta-llama-Llama-3.1-8B-Instruct",
-	"mistral":       "Mistral-Small-3.2-24B-Instruct-2506",
-	"mistral-nemo":  "mistralai-Mistral-Nemo-Instruct-2407",
-	"deepseek-r1":   "deepseek-ai-DeepSeek-R1-Distill-Qwen-32B",
-	"deepseek-v3.1": "deepseek-ai-DeepSeek-V3.1",
-	"deepseek-v4":   "deepseek-ai-DeepSeek-V4",
-	"kimi":          "moonshotai-Kimi-K2",
-	"harmony":       "openai-gpt-oss-120b",
+// namedFormats are the values of tool_parser. Each has a template of that name in core/chat/testdata.
+var namedFormats = slices.DeleteFunc(slices.Clone(parse.ToolFormats), func(name string) bool { return name == "none" })
+
+func ownTemplate(name string) string {
+	return inRepository("core", "chat", "testdata", "templates", name+".jinja")
 }
 
 const formatSchema = `{"type": "object", "additionalProperties": false, "required": ["state", "word", "note", "tag", "at", "dim"],
@@ -35,9 +29,17 @@ const formatSchema = `{"type": "object", "additionalProperties": false, "require
 		"dim": {"type": "boolean"}},
 	"$defs": {"place": {"type": "array", "items": {"type": "string", "maxLength": 3}, "maxItems": 2}}}`
 
-// Random weights take paths through a grammar that no trained model would, and the parser has to follow them all.
 func TestToolFormatsGiveValidArguments(t *testing.T) {
 	t.Parallel()
+	source := withMarkerTokens(t)
+	for _, format := range namedFormats {
+		t.Run(format, func(t *testing.T) { requireValidCalls(t, source, format, ownTemplate(format)) })
+	}
+}
+
+// requireValidCalls serves a random model with a template, and checks its calls against their schemas. Random weights
+// take paths through a grammar that no trained model would, and the parser has to follow them all.
+func requireValidCalls(t *testing.T, source, format, template string) {
 	base := object{
 		"messages":    []object{{"role": "system", "content": "Hi."}, {"role": "user", "content": "Lamp on."}},
 		"temperature": 1, "seed": 1, "max_tokens": 600, "reasoning_effort": "medium", "thinking_budget_tokens": 3,
@@ -51,68 +53,57 @@ func TestToolFormatsGiveValidArguments(t *testing.T) {
 	}}
 
 	const firstCall = "choices.0.message.tool_calls.0.function"
-	source := withMarkTokens(t)
-	for format, name := range formatTemplates {
-		t.Run(format, func(t *testing.T) {
-			template := inRepository("..", "shared", "chat-templates", "templates", name+".jinja")
-			setting := "chat_template=" + template
-			if _, err := os.Stat(template); err != nil {
-				t.Log("teaching the format under the test model's own template, for want of the real one:", err)
-				setting = "tool_parser=" + format
-			}
-			s := onEXL3.serveSource(t, source, "context=2048", setting)
+	s := onEXL3.serveSource(t, source, "context=2048", "chat_template="+template)
 
-			forced := s.ok(t, chatRoute, calling.with(object{"tool_choice": object{"type": "function", "function": object{"name": "set_lamp"}}}))
-			require.Equal(t, "tool_calls", forced.finish(), forced.text)
-			require.Empty(t, forced.said(0))
-			require.Equal(t, `["set_lamp"]`, forced.last("choices.0.message.tool_calls.#.function.name").Raw)
-			requireMeetsSchema(t, formatSchema, forced.last(firstCall+".arguments").Str)
+	forced := s.ok(t, chatRoute, calling.with(object{"tool_choice": object{"type": "function", "function": object{"name": "set_lamp"}}}))
+	require.Equal(t, "tool_calls", forced.finish(), forced.text)
+	require.Empty(t, forced.said(0))
+	require.Equal(t, `["set_lamp"]`, forced.last("choices.0.message.tool_calls.#.function.name").Raw)
+	requireMeetsSchema(t, formatSchema, forced.last(firstCall+".arguments").Str)
 
-			if format == "qwen3-coder" || format == "glm" {
-				// With no way to end, calls follow one another until the limit cuts one short. Token 6 is now <|end|>.
-				several := s.ok(t, chatRoute, calling.with(object{
-					"tool_choice":         object{"type": "function", "function": object{"name": "now"}},
-					"parallel_tool_calls": true, "max_tokens": 150, "logit_bias": object{"0": -100, "2": -100, "6": -100},
-				}))
-				require.Empty(t, several.said(0))
-				require.JSONEq(t, "{}", several.last(firstCall+".arguments").Str)
-				require.Equal(t, "now", several.last("choices.0.message.tool_calls.1.function.name").Str, several.text)
-			}
+	if format == "qwen3-coder" || format == "glm" {
+		// With no way to end, calls follow one another until the limit cuts one short. Token 6 is now <|end|>.
+		several := s.ok(t, chatRoute, calling.with(object{
+			"tool_choice":         object{"type": "function", "function": object{"name": "now"}},
+			"parallel_tool_calls": true, "max_tokens": 150, "logit_bias": object{"0": -100, "2": -100, "6": -100},
+		}))
+		require.Empty(t, several.said(0))
+		require.JSONEq(t, "{}", several.last(firstCall+".arguments").Str)
+		require.Equal(t, "now", several.last("choices.0.message.tool_calls.1.function.name").Str, several.text)
+	}
 
-			// The engine refuses a grammar that one of its triggers does not begin.
-			s.ok(t, chatRoute, calling.with(object{"max_tokens": 1, "parallel_tool_calls": true}))
+	// This checks the triggers: the engine refuses a grammar that cannot begin with each of them.
+	s.ok(t, chatRoute, calling.with(object{"max_tokens": 1, "parallel_tool_calls": true}))
 
-			if format != "hermes" && format != "mistral-nemo" && format != "harmony" {
-				return
-			}
-			switch either := s.ok(t, chatRoute, calling.with(answerFormat)); either.last(firstCall + ".name").Str {
-			case "":
-				requireMeetsSchema(t, formatSchema, either.said(0))
-			case "now":
-				require.JSONEq(t, "{}", either.last(firstCall+".arguments").Str)
-			default:
-				requireMeetsSchema(t, formatSchema, either.last(firstCall+".arguments").Str)
-			}
-			if format != "mistral-nemo" {
-				requireMeetsSchema(t, formatSchema, s.ok(t, chatRoute, base.with(answerFormat)).said(0))
-				require.Regexp(t, `^\d{3}$`, s.ok(t, chatRoute, base.with(object{"grammar": `root ::= [0-9]{3}`})).said(0))
-			}
-		})
+	if format != "hermes" && format != "mistral-nemo" && format != "harmony" {
+		return
+	}
+	switch either := s.ok(t, chatRoute, calling.with(answerFormat)); either.last(firstCall + ".name").Str {
+	case "":
+		requireMeetsSchema(t, formatSchema, either.said(0))
+	case "now":
+		require.JSONEq(t, "{}", either.last(firstCall+".arguments").Str)
+	default:
+		requireMeetsSchema(t, formatSchema, either.last(firstCall+".arguments").Str)
+	}
+	if format != "mistral-nemo" {
+		requireMeetsSchema(t, formatSchema, s.ok(t, chatRoute, base.with(answerFormat)).said(0))
+		require.Regexp(t, `^\d{3}$`, s.ok(t, chatRoute, base.with(object{"grammar": `root ::= [0-9]{3}`})).said(0))
 	}
 }
 
-// withMarkTokens is the random model, with control tokens that it has no use for renamed to marks of several formats.
-func withMarkTokens(t *testing.T) string {
+// withMarkerTokens returns the random model, with its unused control tokens renamed to the markers of several formats.
+func withMarkerTokens(t *testing.T) string {
 	folder := patchedFolder(t, exl3Folder(t), "tokenizer.json", nil)
 	path := filepath.Join(folder, "tokenizer.json")
 	tokenizer := readFile(t, filepath.Join(exl3Folder(t), "tokenizer.json"))
-	for spare, mark := range map[string]string{
+	for spare, marker := range map[string]string{
 		"<repo_name>": "<|start|>", "<reponame>": "<|channel|>", "<file_sep>": "<|message|>", "<filename>": "<|end|>",
 		"<gh_stars>": "[TOOL_CALLS]", "<issue_start>": "[ARGS]", "<issue_comment>": "</think>", "<issue_closed>": "｜DSML｜",
 		"<jupyter_start>": "<|tool_call_begin|>", "<jupyter_text>": "<|tool_call_end|>", "<jupyter_code>": "</arg_value>",
 	} {
 		require.True(t, strings.Contains(tokenizer, spare), spare)
-		tokenizer = strings.ReplaceAll(tokenizer, spare, mark)
+		tokenizer = strings.ReplaceAll(tokenizer, spare, marker)
 	}
 	writeFile(t, path, tokenizer)
 	return folder

@@ -43,10 +43,11 @@ func TestEffortInOtherWords(t *testing.T) {
 	require.Equal(t, "xhigh", rendered(t, source, sdk.Chat{Messages: turns("u"), Kwargs: []byte(`{"reasoning_effort": "high"}`)}))
 }
 
-func TestRealTemplatesTakeEveryEffort(t *testing.T) {
+func TestTemplatesTakeEveryEffort(t *testing.T) {
 	want := map[string]string{
 		"Kimi-K3 minimal": "`thinking_effort=low`", "tencent-Hy3 medium": "reasoning_effort:high", "tencent-Hy3 none": "reasoning_effort:no_think",
 		"muse-glimmer low": "strength: low", "deepseek-ai-DeepSeek-V4 xhigh": "Reasoning Effort:", "openai-gpt-oss-120b minimal": "Reasoning: low",
+		"harmony minimal": "Effort: low", "harmony max": "Effort: high",
 	}
 	eachKnownTemplate(t, func(t *testing.T, name string, tmpl *Template) {
 		for _, level := range effortLevels {

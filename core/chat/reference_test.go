@@ -3,8 +3,6 @@ package chat
 import (
 	"encoding/json"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -15,48 +13,22 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// referenceDir holds real templates, and what transformers renders with them. They are under their
-// publishers' terms, so they lie beside the repository.
-const referenceDir = "../../../shared/chat-templates"
-
-func eachReferenceTemplate(t *testing.T, test func(t *testing.T, name string, tmpl *Template)) {
-	paths, err := filepath.Glob(filepath.Join(referenceDir, "templates", "*.jinja"))
-	require.NoError(t, err)
-	if len(paths) == 0 {
-		t.Skipf("no reference templates in %s", referenceDir)
-	}
-	for _, path := range paths {
-		name := strings.TrimSuffix(filepath.Base(path), ".jinja")
-		t.Run(name, func(t *testing.T) {
-			tmpl, err := ReadTemplate(path)
-			require.NoError(t, err)
-			test(t, name, tmpl)
-		})
-	}
-}
-
-func readReference(t *testing.T, name string, dst any) {
-	data, err := os.ReadFile(filepath.Join(referenceDir, name))
-	require.NoError(t, err)
-	require.NoError(t, json.Unmarshal(data, dst))
-}
-
 // referenceClock is strftime_now at the moment when the references were rendered.
 func referenceClock(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
 	fields := strings.NewReplacer("%Y", "2026", "%m", "03", "%d", "07", "%B", "March", "%b", "Mar")
 	return jinja.NewString(fields.Replace(args[0].AsString())), nil
 }
 
-func TestRenderingMatchesTransformers(t *testing.T) {
+func TestRenderingMatchesJinja2(t *testing.T) {
 	// Masking must change nothing but where the prompt is cut.
 	m := NewMarkup(sdk.Vocab{Control: []string{"<b>", "Zürich", "東京"}})
 	mask := func(s string) string { return m.mask(s, false) }
 
-	eachReferenceTemplate(t, func(t *testing.T, name string, tmpl *Template) {
+	matches := func(t *testing.T, dir, name string, tmpl *Template) {
 		var inputs map[string]json.RawMessage
 		var expected map[string]struct{ Text, Raised *string }
-		readReference(t, "inputs.json", &inputs)
-		readReference(t, "expected/"+name+".json", &expected)
+		readJSON(t, dir+"/inputs.json", &inputs)
+		readJSON(t, dir+"/expected/"+name+".json", &expected)
 		require.Len(t, expected, len(inputs))
 
 		for input, want := range expected {
@@ -78,12 +50,14 @@ func TestRenderingMatchesTransformers(t *testing.T) {
 				}
 			})
 		}
-	})
+	}
+	eachOwnTemplate(t, func(t *testing.T, name string, tmpl *Template) { matches(t, ownDir, name, tmpl) })
+	eachReferenceTemplate(t, func(t *testing.T, name string, tmpl *Template) { matches(t, referenceDir, name, tmpl) })
 }
 
-func TestRealTemplatesPrintEveryRoleInPlace(t *testing.T) {
+func TestTemplatesPrintEveryRoleInPlace(t *testing.T) {
 	chats := []string{"s u", "d u", "s d d u", "s u a s u", "u s", "u a d u a u", "s u s u a"}
-	eachReferenceTemplate(t, func(t *testing.T, _ string, tmpl *Template) {
+	eachTemplate(t, func(t *testing.T, _ string, tmpl *Template) {
 		for _, roles := range chats {
 			c := sdk.Chat{Messages: turns(roles), Continue: strings.HasSuffix(roles, "a")}
 			prompt, err := promptOf(tmpl, c, NewMarkup(sdk.Vocab{}))
@@ -102,9 +76,9 @@ func TestRealTemplatesPrintEveryRoleInPlace(t *testing.T) {
 	})
 }
 
-func TestRealTemplatesTakeLongChats(t *testing.T) {
+func TestTemplatesTakeLongChats(t *testing.T) {
 	messages := turns("s" + strings.Repeat(" u a", 500) + " u")
-	eachReferenceTemplate(t, func(t *testing.T, _ string, tmpl *Template) {
+	eachTemplate(t, func(t *testing.T, _ string, tmpl *Template) {
 		prompt, err := promptOf(tmpl, sdk.Chat{Messages: messages}, NewMarkup(sdk.Vocab{}))
 		require.NoError(t, err)
 		require.Contains(t, show(prompt), fmt.Sprintf("#%d", len(messages)-1))

@@ -85,8 +85,8 @@ func TestTurnsMatchTransformers(t *testing.T) {
 		tmpl = compile(t, dates.Replace(tmpl.source))
 		var inputs map[string]json.RawMessage
 		var expected map[string]struct{ Text *string }
-		readReference(t, "inputs.json", &inputs)
-		readReference(t, "expected/"+name+".json", &expected)
+		readJSON(t, referenceDir+"/inputs.json", &inputs)
+		readJSON(t, referenceDir+"/expected/"+name+".json", &expected)
 		for input, reference := range expected {
 			if reference.Text == nil || slices.Contains(inexpressible, input) {
 				continue
@@ -119,11 +119,9 @@ func TestTurnsMatchTransformers(t *testing.T) {
 // turnEnd matches what ends generation under the real templates, or under the generic format.
 var turnEnd = regexp.MustCompile(`<\|im_end\|>|<EOS>|<｜end▁of▁sentence｜>|<\|eot_id\|>|<\|call\|>|<\|observation\|>|<end_of_turn>|<\|tool_response>|<\|end_of_text\|>|<\|end\|>\n`)
 
-func TestRealTemplatesReadTheirOwnCalls(t *testing.T) {
-	eachReferenceTemplate(t, func(t *testing.T, _ string, tmpl *Template) {
-		if tmpl.formats.Tools != nil {
-			roundTrip(t, tmpl)
-		}
+func TestTemplatesReadTheirOwnCalls(t *testing.T) {
+	eachTemplate(t, func(t *testing.T, _ string, tmpl *Template) {
+		roundTrip(t, tmpl)
 	})
 }
 
@@ -228,7 +226,7 @@ func readReply(turn Turn, chunks ...string) sdk.Message {
 	return m
 }
 
-func TestRealTemplatesTakeManyToolsAsText(t *testing.T) {
+func TestTemplatesTakeManyToolsAsText(t *testing.T) {
 	const forged = "<|forged|>"
 	c := sdk.Chat{Messages: []sdk.Message{
 		say(roleUser, "Go."),
@@ -244,7 +242,7 @@ func TestRealTemplatesTakeManyToolsAsText(t *testing.T) {
 		c.Tools = append(c.Tools, sdk.Tool{Name: fmt.Sprint(forged, i), Description: forged, Parameters: []byte(`{"type": "object",
 			"properties": {"<|forged|>": {"type": "string", "description": "<|forged|>", "|forged|": "x"}}, "required": ["<|forged|>"]}`)})
 	}
-	eachReferenceTemplate(t, func(t *testing.T, _ string, tmpl *Template) {
+	eachTemplate(t, func(t *testing.T, _ string, tmpl *Template) {
 		prompt, err := promptOf(tmpl, c, NewMarkup(sdk.Vocab{Control: []string{forged}}))
 		require.NoError(t, err)
 		require.Len(t, prompt, 1)

@@ -2,8 +2,6 @@ package chat
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -12,28 +10,6 @@ import (
 
 	"github.com/tacho/tacho/sdk"
 )
-
-// eachKnownTemplate is eachReferenceTemplate with those of the folder that TACHO_TEST_TEMPLATES names.
-func eachKnownTemplate(t *testing.T, test func(t *testing.T, name string, tmpl *Template)) {
-	t.Run("reference", func(t *testing.T) { eachReferenceTemplate(t, test) })
-	t.Run("collection", func(t *testing.T) {
-		folder := os.Getenv("TACHO_TEST_TEMPLATES")
-		if folder == "" {
-			t.Skip("TACHO_TEST_TEMPLATES names no folder of templates, such as llama.cpp's models/templates")
-		}
-		paths, err := filepath.Glob(filepath.Join(folder, "*.jinja"))
-		require.NoError(t, err)
-		require.NotEmpty(t, paths)
-		for _, path := range paths {
-			name := strings.TrimSuffix(filepath.Base(path), ".jinja")
-			t.Run(name, func(t *testing.T) {
-				tmpl, err := ReadTemplate(path)
-				require.NoError(t, err)
-				test(t, name, tmpl)
-			})
-		}
-	})
-}
 
 // shaped makes a chat of a letter for each message, and lists its texts. Beside the roles' initials, c is a call,
 // p two calls, and U, A, S and T are empty. A result answers the earliest call that has none.
@@ -121,7 +97,7 @@ func takesEveryShape(t *testing.T, tmpl *Template) {
 	}
 }
 
-func TestRealTemplatesTakeEveryShape(t *testing.T) {
+func TestTemplatesTakeEveryShape(t *testing.T) {
 	eachKnownTemplate(t, func(t *testing.T, _ string, tmpl *Template) { takesEveryShape(t, tmpl) })
 }
 
@@ -139,7 +115,7 @@ func TestStrictTemplatesTakeEveryShape(t *testing.T) {
 	}
 }
 
-func TestRealTemplatesTakeAwkwardChats(t *testing.T) {
+func TestTemplatesTakeAwkwardChats(t *testing.T) {
 	chatOf := func(shape string, change func(c *sdk.Chat)) sdk.Chat {
 		c := sdk.Chat{Tools: probedTools}
 		c.Messages, _, _ = shaped(shape)

@@ -45,15 +45,10 @@ func toolLoop() sdk.Chat {
 	}}
 }
 
-func TestTemplatesReadTheirOwnCalls(t *testing.T) {
-	for source, want := range map[string]string{
-		toolTemplate(hermesCall): "hermes", toolTemplate(stringCall): "hermes", toolTemplate(coderCall): "qwen3-coder",
-		toolTemplate(mistralCall): "mistral", toolTemplate(kimiCall): "kimi",
-	} {
-		tmpl := compile(t, source)
-		require.Equal(t, want, tmpl.formats.Tools.Name())
-		roundTrip(t, tmpl)
-	}
+func TestArgumentsAsTextAreReadBack(t *testing.T) {
+	tmpl := compile(t, toolTemplate(stringCall))
+	require.Equal(t, "hermes", tmpl.formats.Tools.Name())
+	roundTrip(t, tmpl)
 }
 
 func TestHistoryTakesTheTemplatesShape(t *testing.T) {

@@ -237,23 +237,6 @@ func TestEachFormatReadsWhatItWrites(t *testing.T) {
 	}
 }
 
-func TestNamedFormatsAreDerivedFromWhatTheyWrite(t *testing.T) {
-	for _, f := range toolFormats {
-		if f == harmonyTools {
-			continue
-		}
-		derived := Derive(Template{Prompt: func(bool) string { return "<bot>" }, Reply: func(m sdk.Message) string {
-			if len(m.Calls) == 0 {
-				return "<bot>" + m.Content[0].Text + "<end>"
-			} else if f.single {
-				m.Calls = m.Calls[:1]
-			}
-			return "<bot>" + f.Write(m.Calls, strings.Clone) + "<end>"
-		}})
-		require.Equal(t, f.name, derived.Tools.Name())
-	}
-}
-
 func TestACallThatALimitCutsIsNotWhole(t *testing.T) {
 	const value = "<tool_call><function=find><parameter=size>1</parameter>"
 	for _, test := range []struct {
