@@ -1,10 +1,12 @@
 package integration
 
 import (
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -23,7 +25,7 @@ func withoutCodeBlocks(t *testing.T, page string) string {
 	return regexp.MustCompile("(?s)```.*?```").ReplaceAllString(readFile(t, page), "")
 }
 
-// anchors spells a page's headings as GitHub does.
+// anchors returns the anchors that GitHub makes of a page's headings.
 func anchors(t *testing.T, page string) (found []string) {
 	punctuation := regexp.MustCompile(`[^\pL\pN_ -]`)
 	for _, heading := range captures(`(?m)^#+ (.*)`, withoutCodeBlocks(t, page)) {
@@ -48,6 +50,48 @@ func TestLinksInTheManual(t *testing.T) {
 	}
 }
 
+// optionRows returns the Default cell of each option in the tables under a page's heading Options.
+func optionRows(t *testing.T, page string) map[string]string {
+	_, section, found := strings.Cut(readFile(t, page), "\n## Options\n")
+	require.True(t, found, "%s has no heading Options", page)
+	section, _, _ = strings.Cut(section, "\n## ")
+	rows := map[string]string{}
+	for _, row := range captures("(?m)^\\| (`.*)", section) {
+		cells := strings.Split(row, "|")
+		for _, name := range captures("`(\\w+)`", cells[0]) {
+			require.NotContains(t, rows, name, "an option has one row")
+			rows[name] = strings.TrimSpace(cells[1])
+		}
+	}
+	return rows
+}
+
+func TestTheManualListsEachEnginesOptions(t *testing.T) {
+	t.Parallel()
+	listing := "\n" + succeed(t, tacho(t, "plugin", "list"))
+	// A default that is one word or number is a value. Any other is a description, which each side words in its own way.
+	declaredValue := regexp.MustCompile(`Default:? (\w+)\.`)
+	documentedValue := regexp.MustCompile("^(?:`\"?(\\w+)\"?`|(\\d+))$")
+	for _, engine := range []string{"ggml", "exl", "upstream"} {
+		t.Run(engine, func(t *testing.T) {
+			schema := captures(`\n`+engine+` .*\n.*\n  options:\n((?:    .*\n)+)`, listing)
+			require.Len(t, schema, 1, listing)
+			rows := optionRows(t, inRepository("docs", "reference", engine+".md"))
+			require.ElementsMatch(t, captures(`(?m)^ +(\w+)`, schema[0]), slices.Collect(maps.Keys(rows)))
+
+			for line := range strings.Lines(schema[0]) {
+				name, declared := strings.Fields(line)[0], declaredValue.FindStringSubmatch(line)
+				if declared != nil {
+					assert.Contains(t, strings.ToLower(rows[name]), strings.ToLower(declared[1]), name)
+				}
+				if value := documentedValue.FindStringSubmatch(rows[name]); value != nil {
+					assert.Regexp(t, `Default:? `+value[1]+value[2]+`\b`, line)
+				}
+			}
+		})
+	}
+}
+
 func TestExampleConfigsPassTheCheck(t *testing.T) {
 	t.Parallel()
 	// The examples name these files. An upstream's command must exist, though a check does not run it.
@@ -63,14 +107,14 @@ func TestExampleConfigsPassTheCheck(t *testing.T) {
 		succeed(t, cmd)
 	}
 
-	// third-party-engine.hcl names an engine that the reader brings.
+	// third-party-engine.hcl is left out, as it names an engine that is not part of Tacho.
 	for _, name := range []string{"minimal.hcl", "several-models.hcl", "shared-server.hcl", "upstream.hcl"} {
 		t.Run(name, func(t *testing.T) { check(t, inRepository("configs", name)) })
 	}
 	for _, page := range manual(t) {
 		for _, block := range captures("(?s)```hcl\n(.*?)```", readFile(t, page)) {
 			if strings.HasPrefix(block, "engine ") {
-				continue // The reader brings this engine too.
+				continue // This names such an engine too.
 			}
 			if !strings.Contains(block, `model "`) {
 				block += `model "coder" { source = "org/coder" }`
@@ -94,7 +138,7 @@ func TestExampleRequestsRun(t *testing.T) {
 	for _, page := range manual(t) {
 		for _, block := range captures("(?s)```sh\n(\\s*(?:id=\\$\\()?curl .*?)```", readFile(t, page)) {
 			if strings.Contains(block, "lora") || strings.Contains(block, "/infill") {
-				continue // The reader brings the adapter, or the code model.
+				continue // These need an adapter, or a code model.
 			}
 			succeed(t, exec.Command("bash", "-eo", "pipefail", "-c", here.Replace(block)))
 			ran++
