@@ -8,7 +8,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// The words of a turn that is there only because the template demands one.
+// These are the texts of the turns that are added only because the template demands them.
 const (
 	fillerPrompt = "Continue."
 	fillerReply  = "OK."
@@ -17,19 +17,19 @@ const (
 // alternation says where a template demands a turn that a client may leave out. Without it the template raises an
 // error, or loses text.
 type alternation struct {
-	// wordsInReply says that the assistant's message may not be empty.
+	// wordsInReply says that the assistant's message must not be empty.
 	wordsInReply bool
-	// replyAfterResults says that the user may not speak straight after a tool.
+	// replyAfterResults says that a user message must not directly follow a tool result.
 	replyAfterResults bool
-	// userBetweenReplies says that the assistant may not speak twice running.
+	// userBetweenReplies says that two assistant messages must not follow each other.
 	userBetweenReplies bool
-	// userBeforeGreeting is for a chat that opens with one reply, which the user answers.
-	// userFirst is for any other that the user does not open.
+	// userBeforeGreeting says that a user message must come before an opening reply which the user then answers.
+	// userFirst says the same of any other chat that does not open with the user.
 	userBeforeGreeting, userFirst bool
 }
 
-// fill adds the turns that the template demands. Each depends on what precedes it and on the next message, so it is in the same place
-// when the chat has grown. open says that no new reply follows the last message.
+// fill adds the turns that the template demands. Each depends only on what precedes it and on the next message, so it
+// stays in place as the chat grows and the prefix stays cached. open says that no new reply follows the last message.
 func (a alternation) fill(messages []message, open bool) []message {
 	out := make([]message, 0, len(messages)+1)
 	prompt, reply := message{role: roleUser, content: fillerPrompt}, message{role: roleAssistant}
@@ -65,7 +65,8 @@ func (a alternation) fill(messages []message, open bool) []message {
 	return out
 }
 
-// probeAlternation turns on each rule that mends a chat which the template spoils. It needs all else to be known.
+// probeAlternation turns on each rule that fixes a chat which the template would refuse or print wrongly. It must run
+// after all the other probes.
 func (t *Template) probeAlternation(tools []sdk.Tool) alternation {
 	r := &rendering{Template: t, markup: NewMarkup(sdk.Vocab{})}
 	var a alternation
@@ -83,19 +84,19 @@ func (t *Template) probeAlternation(tools []sdk.Tool) alternation {
 		{&a.userFirst, []string{"s", "a", "sa", "ct", "sct"}},
 	} {
 		*rule.on = slices.ContainsFunc(rule.shapes, func(shape string) bool {
-			if *rule.on = false; r.takes(a, shape) {
+			if *rule.on = false; r.printsAll(a, shape) {
 				return false
 			}
 			*rule.on = true
-			return r.takes(a, shape)
+			return r.printsAll(a, shape)
 		})
 	}
 	return a
 }
 
-// takes reports that the template prints all of a chat, in order. A shape has a letter for each message: the
+// printsAll reports whether the template prints all of a chat, in order. A shape has a letter for each message: the
 // initial of its role, c for a call, or e for an empty reply.
-func (r *rendering) takes(a alternation, shape string) bool {
+func (r *rendering) printsAll(a alternation, shape string) bool {
 	render := func(shape string) (string, error) {
 		return r.text(a.fill(r.arranged(PairResults(probeChat(shape), false)), false), true)
 	}

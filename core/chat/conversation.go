@@ -24,7 +24,7 @@ type call struct {
 	arguments jinja.Value
 }
 
-// conversation masks a chat's messages, and puts them in a form of which the template prints everything.
+// conversation masks a chat's messages, and puts them in a form that the template prints in full.
 func (r *rendering) conversation(chat []sdk.Message) []message {
 	a := r.plainTurns
 	if len(r.tools) > 0 {
@@ -34,7 +34,7 @@ func (r *rendering) conversation(chat []sdk.Message) []message {
 	return a.fill(r.arranged(PairResults(chat, open)), open)
 }
 
-// arranged is the conversation with the client's turns alone.
+// arranged is conversation without the filler turns.
 func (r *rendering) arranged(chat []sdk.Message) []message {
 	messages := make([]message, len(chat))
 	ids := callIDs{rendering: r, given: map[string]string{}}
@@ -43,8 +43,8 @@ func (r *rendering) arranged(chat []sdk.Message) []message {
 		if !slices.Contains(knownRoles, m.Role) {
 			messages[i].role = r.mask(m.Role)
 		}
-		if !r.habits.printsCalls && r.formats.Tools != nil || r.habits.plainHistory() {
-			r.makePlain(&messages[i], m.Calls)
+		if !r.caps.printsCalls && r.formats.Tools != nil || r.caps.ignoresTools() {
+			r.inlineToolUse(&messages[i], m.Calls)
 			continue
 		}
 		for n, c := range m.Calls {
@@ -60,16 +60,16 @@ func (r *rendering) arranged(chat []sdk.Message) []message {
 	if first >= 0 && strings.HasPrefix(strings.TrimLeftFunc(messages[first].content, isSpace), "<tool_response>") {
 		messages[first].content = strings.Replace(messages[first].content, "<", hide("<"), 1)
 	}
-	if len(r.tools) > 0 && !r.habits.printsTools {
-		messages = slices.Insert(messages, runLength(messages, roleSystem), message{role: roleSystem, content: r.describe()})
+	if len(r.tools) > 0 && !r.caps.printsTools {
+		messages = slices.Insert(messages, runLength(messages, roleSystem), message{role: roleSystem, content: r.describeTools()})
 	}
-	if r.habits.oneCall {
+	if r.caps.oneCall {
 		messages = splitCalls(messages)
 	}
 	return r.roles.arrange(messages)
 }
 
-// arguments returns an object, even of arguments that a model garbled.
+// arguments returns a call's arguments as an object. Text that is not a JSON object is wrapped in one.
 func (r *rendering) arguments(raw string) jinja.Value {
 	if raw == "" {
 		return object()
@@ -89,13 +89,13 @@ type callIDs struct {
 
 var shortID = regexp.MustCompile(`^[a-zA-Z0-9]{9}$`)
 
-// ofCall takes a message's nth call.
+// ofCall returns the id for the nth call of a message.
 func (ids *callIDs) ofCall(c sdk.Call, n int) string {
 	if !ids.formats.Tools.Numbered() {
 		return ids.ofResult(c.ID)
 	}
 	// A template that does not print a call's id numbers each message's calls itself.
-	if ids.habits.printsIDs {
+	if ids.caps.printsIDs {
 		n = ids.count
 	}
 	ids.count++
@@ -107,7 +107,7 @@ func (ids *callIDs) ofResult(id string) string {
 	if given, found := ids.given[id]; found {
 		return given
 	}
-	if ids.habits.shortIDs && !shortID.MatchString(id) {
+	if ids.caps.shortIDs && !shortID.MatchString(id) {
 		sum := sha256.Sum256([]byte(id))
 		return hex.EncodeToString(sum[:])[:9]
 	}

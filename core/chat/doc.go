@@ -1,9 +1,15 @@
-// Package chat turns a conversation into a prompt through the model's own Jinja template.
+// Package chat turns a conversation into a prompt through the model's own Jinja template. Start at [Template.Turn].
 //
-// A [Template] finds by trial which roles and shapes it accepts and how its model writes calls. It arranges each
-// chat to suit, and renders it under a bound on its work.
-// A [Markup] knows the model's control tokens: it hides their spellings in the client's strings before
-// rendering, so that only the template's own become tokens.
+// Templates declare nothing about themselves, so [Compile] renders probes to find which roles and forms of message one
+// accepts (roles.go, caps.go, alternation.go, effort.go), and has package parse derive its formats of tool calls and
+// reasoning. Each chat is then rearranged to suit. The rearrangements leave earlier messages as they were when the
+// chat grows, so the prefix stays cached. Rendering is limited by package bounded.
 //
-// It is not public API; only package sdk is.
+// A client's text stays text. A prompt is a list of parts, and only a template, or the client of a raw-prompt route,
+// can make one a control token. [Markup] masks the spellings of control tokens in the client's strings before
+// rendering, and cuts the result at those that remain. It also adds BOS, which no engine does.
+//
+// testdata has a small template for each kind of tool-call and reasoning format.
+//
+// This package is not public API; only sdk is.
 package chat

@@ -18,9 +18,9 @@ var (
 	noEffortWords = []string{noEffort, "no_think", "off"}
 )
 
-// efforts is what a template does with levels of effort.
+// efforts describes how a template takes a level of reasoning effort.
 type efforts struct {
-	// variable is empty if it reads none.
+	// variable is the one that the template reads, or "" if it reads none.
 	variable string
 	// nearest has the template's own word for each of effortLevels.
 	nearest map[string]string
@@ -35,7 +35,7 @@ func (t *Template) probeEfforts() efforts {
 			e := efforts{variable, map[string]string{}}
 			for i, level := range effortLevels {
 				e.nearest[level] = nearestEffort(known, i)
-				// Where the two look alike, the client's own word may still count in another kind of chat.
+				// If both render the same, keep the client's word, which may matter in another kind of chat.
 				own, err := t.tryEffort(variable, level)
 				if nearest, _ := t.tryEffort(variable, e.nearest[level]); err == nil && own == nearest {
 					e.nearest[level] = level
@@ -63,7 +63,8 @@ func (t *Template) knownEfforts(variable string) []string {
 			known[i] = effortLevels[i]
 		}
 	}
-	// A template that ignores a word falls back on its default, which is taken for the first usual level that looks ignored.
+	// A template renders its default level like an unknown word. So the first common level that seems to be ignored is
+	// taken to be the default.
 	for _, level := range []string{"medium", "high", "low"} {
 		i := slices.Index(effortLevels, level)
 		if _, err := t.tryEffort(variable, level); known[i] == "" && err == nil {
@@ -78,7 +79,8 @@ func (t *Template) tryEffort(variable, word string) (string, error) {
 	return t.try(withSwitches(true, variable, jinja.NewString(word)), message{role: roleUser, content: "probe"})
 }
 
-// nearestEffort prefers the higher of two that are as near, and never turns thinking off for one who asked for some.
+// nearestEffort returns the known level nearest to level i. It prefers the higher of two that are equally near, and
+// never turns thinking off for a request that asked for some.
 func nearestEffort(known []string, i int) string {
 	for distance := range known {
 		if above := i + distance; above < len(known) && known[above] != "" {

@@ -12,7 +12,7 @@ import (
 
 const probeTool, probeQuestion = "probe_tool", "probe_question"
 
-// withTools renders a question and the messages, with one tool on offer. A template that fails gives nothing.
+// withTools renders a question and the messages, with one tool. It returns "" if the template fails.
 func (t *Template) withTools(thinking bool, messages ...message) string {
 	tools, _ := toolValues(probedTools, unchanged)
 	vars := withSwitches(thinking, "tools", jinja.NewList(tools))
@@ -20,7 +20,7 @@ func (t *Template) withTools(thinking bool, messages ...message) string {
 	return text
 }
 
-func (t *Template) offer() string { return t.withTools(true) }
+func (t *Template) toolsPrompt() string { return t.withTools(true) }
 
 func (t *Template) afterQuestion(thinking bool, messages ...message) string {
 	_, text, _ := strings.Cut(t.withTools(thinking, messages...), probeQuestion)
@@ -30,12 +30,13 @@ func (t *Template) afterQuestion(thinking bool, messages ...message) string {
 // deriveFormats finds how the template's model writes reasoning and calls.
 func (t *Template) deriveFormats() parse.Formats {
 	probed := parse.Template{Source: t.source, Reply: t.reply, Prompt: func(thinking bool) string { return t.afterQuestion(thinking) }}
-	if t.habits.printsTools {
-		probed.Offer = t.offer()
+	if t.caps.printsTools {
+		probed.ToolsPrompt = t.toolsPrompt()
 	}
 	return parse.Derive(probed)
 }
 
+// reply returns what the template prints after the question, for a chat that ends with that assistant message.
 func (t *Template) reply(sent sdk.Message) string {
 	m := message{role: roleAssistant, reasoning: sent.Reasoning}
 	for _, part := range sent.Content {
@@ -46,7 +47,7 @@ func (t *Template) reply(sent sdk.Message) string {
 		m.calls = append(m.calls, call{c.ID, c.Name, arguments})
 	}
 	text := t.afterQuestion(true, m)
-	// Some templates leave it to the id to name the tool.
+	// Some templates print only a call's id, and expect the tool's name to be part of it.
 	if len(m.calls) > 0 && !strings.Contains(text, m.calls[0].name) {
 		for i, c := range m.calls {
 			m.calls[i].id = numberedID(c.name, i)

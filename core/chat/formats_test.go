@@ -8,7 +8,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// No model has these formats, so nothing but the template can tell of them.
+// No model has these formats, so they can only be derived from the template.
 func TestInventedFormatsOfCalls(t *testing.T) {
 	const each = `{% for key, value in c.function.arguments.items() %}`
 	const value = `{{ value if value is string else value | tojson }}`
@@ -47,9 +47,9 @@ func TestATemplateThatOnlyDescribesItsCalls(t *testing.T) {
 func TestEveryKnownTemplateHasAFormatOfCalls(t *testing.T) {
 	eachKnownTemplate(t, func(t *testing.T, _ string, tmpl *Template) {
 		require.NotNil(t, tmpl.formats.Tools)
-		// A template that prints calls is not taught another format.
+		// A template that prints calls is not given the generic format.
 		require.Equal(t, tmpl.reply(sdk.Message{Calls: []sdk.Call{{ID: "probeid01", Name: probeTool, Arguments: "{}"}}}) !=
-			tmpl.reply(sdk.Message{}), tmpl.habits.printsCalls)
+			tmpl.reply(sdk.Message{}), tmpl.caps.printsCalls)
 	})
 }
 

@@ -23,8 +23,8 @@ func NewMarkup(v sdk.Vocab) *Markup {
 	return m
 }
 
-// Raw is the prompt for text whose author is the template: it is cut at every control token,
-// and begins with BOS if the model wants one.
+// Raw returns the prompt for text that may hold control tokens, such as a raw completion's. It is cut at every control
+// token, and begins with BOS if the model wants one.
 func (m *Markup) Raw(text string) sdk.Prompt { return m.withBOS(m.Cut(text)) }
 
 // Cut splits text at every control token, taking the longest where several begin together.
@@ -32,7 +32,8 @@ func (m *Markup) Cut(text string) sdk.Prompt {
 	if text == "" {
 		return nil
 	}
-	// Growing a list of a million parts would leave several times its size as garbage. One more is for BOS.
+	// The parts are counted first, since growing a list of a million would leave several times its size as garbage. The
+	// extra one is for BOS.
 	count := 1
 	m.eachPart(text, func(sdk.Part) { count++ })
 	prompt := make(sdk.Prompt, 0, count)

@@ -12,10 +12,10 @@ const (
 	maskBase rune = 0x10FE00
 	// maskLead is the first byte of every mask character.
 	maskLead = 0xF4
-	// Our own marks are the masks of bytes that UTF-8 never uses, so no masked string holds one.
-	firstMark   = maskBase + 0xFE
-	imageMark   = string(firstMark)
-	placeholder = string(firstMark + 1)
+	// Our own sentinels are the masks of bytes that UTF-8 never uses, so no masked string holds one.
+	firstSentinel = maskBase + 0xFE
+	imageSentinel = string(firstSentinel)
+	placeholder   = string(firstSentinel + 1)
 )
 
 func isMask(r rune) bool { return r&^0xFF == maskBase }

@@ -13,8 +13,8 @@ import (
 // ErrNotPlain is a Modelfile's TEMPLATE that [FromModelfile] cannot translate.
 var ErrNotPlain = errors.New("it has more than .System, .Prompt and .Response, alone or after an if")
 
-// A plain TEMPLATE is written once for each exchange, and for the last only as far as its .Response.
-// These are those rules in Jinja, around the whole template and its beginning.
+// Ollama renders a plain TEMPLATE once for each exchange, and for the last one only as far as its .Response. exchanges
+// does the same in Jinja. WHOLE stands for the template, and BEGINNING for its part up to .Response.
 const exchanges = `{% set ns = namespace(System='', Prompt='', Response='', Suffix='') %}
 {% for m in messages %}
 {% if (m.role == 'system' and ns.Prompt) or (m.role != 'assistant' and ns.Response) %}
@@ -51,7 +51,7 @@ func FromModelfile(source string, own *Template, vocab sdk.Vocab) (*Template, er
 	return t, err
 }
 
-// restates reports that t adds no word to a chat that own does not.
+// restates reports whether every word that t adds to a chat is one that own adds too.
 func (t *Template) restates(own *Template, vocab sdk.Vocab) bool {
 	roles := []string{roleSystem, roleUser, roleAssistant, roleUser}
 	added, _ := t.probe(roles...)
@@ -68,6 +68,7 @@ func (t *Template) restates(own *Template, vocab sdk.Vocab) bool {
 	return !slices.ContainsFunc(strings.Fields(added), func(word string) bool { return !strings.Contains(theirs, word) })
 }
 
+// translator turns a Go template into Jinja.
 type translator struct {
 	jinja strings.Builder
 	// cut ends the template at its .Response.

@@ -100,7 +100,7 @@ func TestTurnsMatchTransformers(t *testing.T) {
 			switch {
 			case len(c.Tools) > 0 && !strings.Contains(want, c.Tools[0].Description):
 				require.Contains(t, got, c.Tools[0].Description, input)
-			case strings.Contains(string(inputs[input]), "tool_calls") && !tmpl.habits.printsCalls && tmpl.habits.printsTools:
+			case strings.Contains(string(inputs[input]), "tool_calls") && !tmpl.caps.printsCalls && tmpl.caps.printsTools:
 				require.Regexp(t, `<\|tool_call(_start)?\|>\[.*(get_weather|search_files)`, got, input)
 			case input == "tool_parallel" && strings.Contains(name, "gpt-oss"):
 				require.NotContains(t, want, "東京")
@@ -149,7 +149,7 @@ func roundTrip(t *testing.T, tmpl *Template) {
 
 	for _, calls := range [][]sdk.Call{{find}, {now}, {find, now, find}} {
 		for _, said := range [][2]string{{"", ""}, {"Hm, <so>.\n\nYes.", ""}, {"", "On it."}, {"Hm.", "On it."}} {
-			if len(calls) > 1 && tmpl.habits.oneCall {
+			if len(calls) > 1 && tmpl.caps.oneCall {
 				continue
 			}
 			sent := say(roleAssistant, said[1])
@@ -194,7 +194,7 @@ func roundTrip(t *testing.T, tmpl *Template) {
 			}
 			back := slices.DeleteFunc([]string{got.Reasoning, got.Content[0].Text}, func(s string) bool { return s == "" })
 			require.Equal(t, strings.Join(printed, "\n\n"), strings.Join(back, "\n\n"), reply)
-			if len(printed) == 2 && !tmpl.habits.textOrReasoning {
+			if len(printed) == 2 && !tmpl.caps.textOrReasoning {
 				require.Equal(t, printed, back)
 			}
 			if said[1] == "" || strings.Contains(reply, said[1]) {

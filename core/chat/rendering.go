@@ -14,7 +14,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// rendering is one chat on its way through a template.
+// rendering is the state of rendering one chat.
 type rendering struct {
 	*Template
 	markup *Markup
@@ -29,7 +29,7 @@ type rendering struct {
 	strings, bytes int
 }
 
-// mask is the way by which each of the client's strings reaches the template.
+// mask prepares a client's string for the template. Every such string must pass through it.
 func (r *rendering) mask(s string) string {
 	// Deleting from a string joins what stood on either side, which could spell a token.
 	s = r.markup.mask(s, slices.ContainsFunc(r.deleted, func(d string) bool { return strings.Contains(s, d) }))
@@ -41,7 +41,7 @@ func (r *rendering) mask(s string) string {
 	return s
 }
 
-// content returns a message's text, with each image as its number between two marks.
+// content returns a message's text, with each image as its number between two imageSentinels.
 func (r *rendering) content(parts []sdk.Part) string {
 	var text strings.Builder
 	for _, part := range parts {
@@ -49,7 +49,7 @@ func (r *rendering) content(parts []sdk.Part) string {
 			text.WriteString(r.mask(part.Text))
 			continue
 		}
-		text.WriteString(imageMark + strconv.Itoa(len(r.images)) + imageMark)
+		text.WriteString(imageSentinel + strconv.Itoa(len(r.images)) + imageSentinel)
 		r.images = append(r.images, part.Image)
 	}
 	return text.String()
@@ -57,7 +57,7 @@ func (r *rendering) content(parts []sdk.Part) string {
 
 // text runs the template.
 func (r *rendering) text(messages []message, generationPrompt bool) (string, error) {
-	vars := variables(r.habits.values(messages), generationPrompt, r.markup.bos, r.markup.eos)
+	vars := variables(r.caps.values(messages), generationPrompt, r.markup.bos, r.markup.eos)
 	maps.Copy(vars, r.vars)
 	text, err := r.program.Render(vars, bounded.InputSize{Messages: len(messages), Strings: r.strings, Bytes: r.bytes})
 	if err != nil {
@@ -82,7 +82,7 @@ func variables(messages []jinja.Value, generationPrompt bool, bos, eos string) m
 func (r *rendering) prompt(text string) (sdk.Prompt, error) {
 	var prompt sdk.Prompt
 	printed := make([]int, len(r.images))
-	for i, piece := range strings.Split(text, imageMark) {
+	for i, piece := range strings.Split(text, imageSentinel) {
 		if i%2 == 0 {
 			for _, part := range r.markup.Cut(piece) {
 				part.Text = unmask(part.Text)

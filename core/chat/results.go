@@ -45,7 +45,7 @@ func PairResults(messages []sdk.Message, open bool) []sdk.Message {
 	return out
 }
 
-// firstAnswered finds the first reply with a call that the messages straight after the replies may answer, or returns -1.
+// firstAnswered returns the index of the first reply that has a call which the following messages may answer, or -1.
 func firstAnswered(replies, following []sdk.Message) int {
 	if len(following) == 0 || following[0].Role != roleTool {
 		return -1
@@ -61,11 +61,11 @@ func firstAnswered(replies, following []sdk.Message) int {
 	})
 }
 
-// answers returns a result for each call, taken out of the messages that follow the calls, and then the rest of those.
+// answers returns one result for each call, taken from the following messages, and then the rest of those messages.
 func answers(calls []sdk.Call, following []sdk.Message) []sdk.Message {
 	var results, others []sdk.Message
 	found := make([][]sdk.Message, len(calls))
-	// byID has the calls that are still to be answered, or else the last, which takes any further results.
+	// byID lists the unanswered calls of each id. The last one stays in the list, and takes any further results.
 	byID := map[string][]int{}
 	for i, c := range calls {
 		if c.ID != "" {
@@ -80,7 +80,7 @@ func answers(calls []sdk.Call, following []sdk.Message) []sdk.Message {
 			rest = append(rest, m)
 		}
 	}
-	// Where either side has no id, only the order is left.
+	// A call or a result without an id is paired by its position.
 	next := 0
 	for _, m := range rest {
 		for next < len(calls) && found[next] != nil {
@@ -119,7 +119,7 @@ func joined(messages []sdk.Message) sdk.Message {
 	}
 	all := messages[0]
 	all.Content, all.Calls = nil, nil
-	var texts, thoughts []string
+	var texts, reasoning []string
 	endText := func() {
 		if len(texts) > 0 {
 			all.Content, texts = append(all.Content, sdk.Part{Text: strings.Join(texts, "\n\n")}), nil
@@ -127,7 +127,7 @@ func joined(messages []sdk.Message) sdk.Message {
 	}
 	for _, m := range messages {
 		if all.Calls = append(all.Calls, m.Calls...); m.Reasoning != "" {
-			thoughts = append(thoughts, m.Reasoning)
+			reasoning = append(reasoning, m.Reasoning)
 		}
 		for _, part := range m.Content {
 			if part.Image != nil {
@@ -139,6 +139,6 @@ func joined(messages []sdk.Message) sdk.Message {
 		}
 	}
 	endText()
-	all.Reasoning = strings.Join(thoughts, "\n\n")
+	all.Reasoning = strings.Join(reasoning, "\n\n")
 	return all
 }

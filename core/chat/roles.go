@@ -14,17 +14,18 @@ const (
 	roleTool      = "tool"
 )
 
-// knownRoles reach a template unmasked, since it may build its tokens of them.
+// knownRoles reach a template unmasked, since it may build control tokens from them.
 var knownRoles = []string{roleSystem, roleDeveloper, roleUser, roleAssistant, roleTool}
 
-// roleRules is what a template does with roles. Templates declare none of it, so it is found by trial.
+// roleRules describes what a template does with roles. Templates declare none of it, so it is found by rendering
+// probes.
 type roleRules struct {
 	// system and systemBeforeReply say that a leading system message is printed when the last
 	// message is the user's, and when it is the assistant's or a tool's.
 	system, systemBeforeReply bool
 	// lateSystem says that a later one is printed where it stands.
 	lateSystem bool
-	// developer says that this role has a treatment of its own.
+	// developer says that the template prints this role differently from system.
 	developer bool
 	// repeatedUser says that user turns need not alternate with the assistant's.
 	repeatedUser bool

@@ -62,7 +62,8 @@ func allShapes(letters string, length int) []string {
 var oddShapes = append(allShapes("suactA", 2), strings.Fields(`U S SU uUu uAu uAAu ucT ucTu uctuctu uptu upttu upttaupttu
 	uctctctau uactau uctaau sct sctau sctctu uctsu uctdctu sau saua suasu usaau ctuct utta uctAu duadau ucu ucuau uca`)...)
 
-// takesEveryShape holds a template to printing each text in order, and to leaving a chat as it was when it grows.
+// takesEveryShape checks that a template prints each text in order, and that a chat's earlier messages stay the same
+// when it grows.
 func takesEveryShape(t *testing.T, tmpl *Template) {
 	markup := NewMarkup(referenceVocab)
 	for _, tools := range [][]sdk.Tool{nil, probedTools} {
@@ -70,7 +71,7 @@ func takesEveryShape(t *testing.T, tmpl *Template) {
 			r := &rendering{Template: tmpl, markup: markup}
 			require.NoError(t, r.setVariables(&sdk.Chat{Tools: tools}))
 			messages, _, _ := shaped(shape)
-			return r.habits.values(r.conversation(messages))
+			return r.caps.values(r.conversation(messages))
 		}
 		for _, shape := range oddShapes {
 			about := fmt.Sprintf("%s with %d tools", shape, len(tools))

@@ -1,16 +1,16 @@
 package chat
 
-// Skills is what a template shows of its model's training.
+// Skills lists what a model supports, as far as its template shows.
 type Skills struct {
-	// Tools says that the template has a place for tools, and that its calls are read.
+	// Tools says that the template prints tools or calls, and that a parser reads its calls.
 	Tools bool
-	// TaughtTools says that it has none, so that the prompt must teach the model a format.
+	// TaughtTools says that the template prints neither, so that the prompt describes a generic format.
 	TaughtTools bool
 	Reasoning   bool
 }
 
-// Skills holds for the formats in force.
+// Skills returns what the model supports with the formats in force.
 func (t *Template) Skills() Skills {
-	parsed, known := t.formats.Tools != nil, t.habits.printsTools || t.habits.printsCalls
+	parsed, known := t.formats.Tools != nil, t.caps.printsTools || t.caps.printsCalls
 	return Skills{Tools: parsed && known, TaughtTools: parsed && !known, Reasoning: t.formats.Reasoning != nil}
 }

@@ -26,16 +26,16 @@ type Template struct {
 	source  string
 	program *bounded.Template
 	roles   roleRules
-	habits  habits
+	caps    caps
 	formats parse.Formats
 	// callConstraints is the ability of the model's engine.
 	callConstraints bool
 	efforts         efforts
-	// plainTurns holds for a chat without tools, and toolTurns for one with them.
+	// plainTurns applies to a chat without tools, and toolTurns to one with them.
 	plainTurns, toolTurns alternation
-	// deleted holds the strings that the template is seen to replace with nothing.
+	// deleted lists the strings that the template's source replaces with nothing.
 	deleted []string
-	// buildsTags says that the template is seen to put a value in angle brackets.
+	// buildsTags says that the template's source puts a value in angle brackets.
 	buildsTags bool
 }
 
@@ -52,9 +52,9 @@ func Compile(source string) (*Template, error) {
 	t.probeContent()
 	t.roles = t.probeRoles()
 	t.probeTools()
-	if t.formats = t.deriveFormats(); t.formats.Tools == nil && !t.habits.printsTools {
-		// The model is taught a format, which its history must have too.
-		t.formats.Tools, t.habits = parse.Hermes, habits{typedContent: t.habits.typedContent}
+	if t.formats = t.deriveFormats(); t.formats.Tools == nil && !t.caps.printsTools {
+		// The prompt describes the generic format, so earlier calls must be written in it too.
+		t.formats.Tools, t.caps = parse.Hermes, caps{typedContent: t.caps.typedContent}
 	}
 	t.efforts, t.plainTurns, t.toolTurns = t.probeEfforts(), t.probeAlternation(nil), t.probeAlternation(probedTools)
 	return t, nil

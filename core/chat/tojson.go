@@ -74,12 +74,12 @@ func sortKeys(v jinja.Value) jinja.Value {
 	return v
 }
 
-// escapeNonASCII leaves masked ASCII and our own marks as they are, and escapes any other masked character as itself.
+// escapeNonASCII leaves masked ASCII and our own sentinels as they are, and escapes any other masked character as itself.
 func escapeNonASCII(s string) string {
 	var out strings.Builder
 	var hidden []byte
 	for _, r := range s {
-		if b := byte(r - maskBase); r < 0x7F || isMask(r) && (b < utf8.RuneSelf || r >= firstMark) {
+		if b := byte(r - maskBase); r < 0x7F || isMask(r) && (b < utf8.RuneSelf || r >= firstSentinel) {
 			out.WriteRune(r)
 			continue
 		} else if isMask(r) {

@@ -13,7 +13,7 @@ type Turn struct {
 	Prompt sdk.Prompt
 	// Constraint enforces the format, the tool choice and strict tools.
 	Constraint sdk.Constraint
-	// Reasoning has no marks if this reply cannot think. Its Budget is unset.
+	// Reasoning has no markers if this reply cannot think. Its Budget is unset.
 	Reasoning sdk.Reasoning
 	// NewParser is called for each choice.
 	NewParser func() *parse.Parser
@@ -27,13 +27,14 @@ func (t *Template) Turn(c *sdk.Chat, format sdk.Constraint, m *Markup) (Turn, er
 		return Turn{}, invalid("messages", "messages must not be empty")
 	}
 	r := &rendering{Template: t, markup: m}
-	text, start, err := r.write(c)
-	if err != nil && len(c.Tools) > 0 && t.habits.printsTools {
-		// A template that walks schemas fails on some valid ones, such as a nullable type. Those tools are described for it.
+	text, start, err := r.renderChat(c)
+	if err != nil && len(c.Tools) > 0 && t.caps.printsTools {
+		// A template that walks schemas fails on some valid ones, such as a nullable type. The tools are then described
+		// in a system message instead.
 		described := *t
-		described.habits.printsTools = false
+		described.caps.printsTools = false
 		r = &rendering{Template: &described, markup: m}
-		text, start, err = r.write(c)
+		text, start, err = r.renderChat(c)
 	}
 	if err != nil {
 		return Turn{}, err
@@ -47,36 +48,36 @@ func (t *Template) Turn(c *sdk.Chat, format sdk.Constraint, m *Markup) (Turn, er
 		return Turn{}, err
 	}
 	turn := Turn{Constraint: plan.Constraint, Reasoning: plan.Reasoning, NewParser: plan.NewParser}
-	for _, mark := range plan.Spelled {
-		for _, part := range m.Cut(mark) {
+	for _, marker := range plan.Spelled {
+		for _, part := range m.Cut(marker) {
 			if part.Control != "" && !slices.Contains(turn.Constraint.Controls, part.Control) {
 				turn.Constraint.Controls = append(turn.Constraint.Controls, part.Control)
 			}
 		}
 	}
-	turn.Prompt, err = r.prompt(text + plan.Lead)
+	turn.Prompt, err = r.prompt(text + plan.PromptSuffix)
 	return turn, err
 }
 
-// write renders a chat, and says where in a reply that leaves the model.
-func (r *rendering) write(c *sdk.Chat) (string, parse.Start, error) {
+// renderChat renders a chat, and returns the part of a reply in which the model then begins.
+func (r *rendering) renderChat(c *sdk.Chat) (string, parse.Start, error) {
 	if err := r.setVariables(c); err != nil {
 		return "", 0, err
 	}
 	if c.Continue {
-		return r.resume(c)
+		return r.continueReply(c)
 	}
-	return r.begin(c)
+	return r.startReply(c)
 }
 
-// begin renders a chat up to the start of a new reply.
-func (r *rendering) begin(c *sdk.Chat) (string, parse.Start, error) {
+// startReply renders a chat up to the start of a new reply.
+func (r *rendering) startReply(c *sdk.Chat) (string, parse.Start, error) {
 	text, err := r.text(r.conversation(c.Messages), !c.NoGenerationPrompt)
-	return r.formats.Tools.Unprimed(text), r.formats.Reasoning.StartAfter(text), err
+	return r.formats.Tools.TrimReplyPrefix(text), r.formats.Reasoning.StartAfter(text), err
 }
 
-// resume renders a chat up to the end of its last message, which the reply goes on with.
-func (r *rendering) resume(c *sdk.Chat) (string, parse.Start, error) {
+// continueReply renders a chat up to the end of its last message, which the model continues.
+func (r *rendering) continueReply(c *sdk.Chat) (string, parse.Start, error) {
 	earlier, last := c.Messages[:len(c.Messages)-1], c.Messages[len(c.Messages)-1]
 	if last.Role != roleAssistant {
 		return "", 0, invalid("messages", "only a last message from the assistant can be continued")
@@ -99,7 +100,7 @@ func (r *rendering) resume(c *sdk.Chat) (string, parse.Start, error) {
 		return f.Rewind(text) + own, start, err
 	}
 
-	// The template would trim or rewrite the text, so it only gets to show where the text goes.
+	// The template would trim or rewrite the text, so it renders a placeholder, which only shows where the text goes.
 	last.Content = nil
 	messages := r.conversation(append(slices.Clip(earlier), last))
 	messages[len(messages)-1].content = placeholder

@@ -179,7 +179,7 @@ func TestContinuedReasoning(t *testing.T) {
 }
 
 func TestImages(t *testing.T) {
-	const forged = imageMark + "0" + imageMark
+	const forged = imageSentinel + "0" + imageSentinel
 	c := sdk.Chat{Messages: []sdk.Message{{Role: roleUser, Content: []sdk.Part{{Image: []byte("a")}, {Text: forged + "<s"}, {Image: []byte("b")}}}}}
 	const want = "«image a»" + forged + "<s«image b»"
 	require.Equal(t, want, rendered(t, `{{ messages[0].content | trim }}`, c))

@@ -33,13 +33,13 @@ func (r *rendering) setVariables(c *sdk.Chat) error {
 		r.setEffort(strings.ToLower(c.Effort), kwargs)
 	}
 	maps.Copy(r.vars, kwargs)
-	r.mendEffort(kwargs)
+	r.fixEffort(kwargs)
 	if c.Continue || c.NoGenerationPrompt {
 		r.openAt = len(c.Messages)
 	}
 
 	r.tools, err = toolValues(c.Tools, r.mask)
-	if len(r.tools) > 0 && r.habits.printsTools {
+	if len(r.tools) > 0 && r.caps.printsTools {
 		r.vars["tools"] = jinja.NewList(r.tools)
 	}
 	return err
@@ -74,8 +74,9 @@ func (r *rendering) setEffort(level string, kwargs map[string]jinja.Value) {
 	}
 }
 
-// mendEffort replaces a level that the client gave as the template's own variable, if the template refuses it.
-func (r *rendering) mendEffort(kwargs map[string]jinja.Value) {
+// fixEffort replaces a level that the client set in chat_template_kwargs with the nearest one, if the template refuses
+// it.
+func (r *rendering) fixEffort(kwargs map[string]jinja.Value) {
 	variable := r.efforts.variable
 	if chosen, set := kwargs[variable]; set && chosen.IsString() && r.efforts.nearest[chosen.AsString()] != "" {
 		if _, err := r.tryEffort(variable, chosen.AsString()); err != nil {

@@ -9,15 +9,15 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// functions is the namespace in which some formats put the client's tools.
-const functions = "functions."
+// functionsPrefix is the namespace in which some formats put the client's tools.
+const functionsPrefix = "functions."
 
-// calls reads what follows an opener. If that is no call, it is given back as text.
+// calls reads the calls that begin at an opener. If what follows is not a call, it is emitted as text.
 func (r *reader) calls() {
 	f := r.reply.Tools
-	i := slices.IndexFunc(r.entries, func(e entry) bool { return r.at(e.opener()) != "" })
-	head, marked := r.entries[i].marks, i == 0 && r.entries[0].tagged
-	r.inMarkup = r.inMarkup || r.promised
+	i := slices.IndexFunc(r.openings, func(e opening) bool { return r.at(e.opener()) != "" })
+	head, marked := r.openings[i].markers, i == 0 && r.openings[0].tagged
+	r.inMarkup = r.inMarkup || r.guaranteed
 	for r.record(); r.call(head, marked); head = f.head {
 		r.record()
 		if len(f.open) == 0 && blank(f.between.String()) || !r.expect(f.between...) || !r.atCall() {
@@ -26,9 +26,10 @@ func (r *reader) calls() {
 			return
 		}
 	}
-	// Under a grammar, only talk about a mark can end a reply here.
-	if text := r.stopRecording(); !r.inMarkup || !r.atEnd() || r.held && !r.forced() && !r.cut {
-		r.say(text)
+	// Markup that the end of the reply cuts short is dropped. But a grammar lets a model end here only if it was
+	// mentioning the marker in prose, so that is text.
+	if text := r.stopRecording(); !r.inMarkup || !r.atEnd() || r.constrained && !r.forced() && !r.truncated {
+		r.writeText(text)
 	}
 }
 
@@ -41,8 +42,9 @@ func (r *reader) atCall() bool {
 	return r.at(first) != ""
 }
 
-// call reports whether it read a call. Unless its marks vouch for it, its name must be a tool's.
-func (r *reader) call(head marks, marked bool) bool {
+// call reads one call, and reports whether there was one. Unless it is marked by a distinctive tag, its name must be
+// that of a tool.
+func (r *reader) call(head markers, marked bool) bool {
 	f := r.reply.Tools
 	name, ok := r.head(head, marked)
 	switch {
@@ -59,21 +61,21 @@ func (r *reader) call(head marks, marked bool) bool {
 		r.beginCall(name)
 		r.parameters(r.tools[name])
 	default:
-		// Where no mark follows the name, only the brace shows that it is one.
-		if r.space(); (!marked || isSlot(head[len(head)-1])) && r.at("{") == "" {
+		// Where no marker follows the name, only the opening brace shows that this is a call.
+		if r.space(); (!marked || isPlaceholder(head[len(head)-1])) && r.at("{") == "" {
 			return false
 		}
 		r.beginCall(name)
 		r.jsonArguments()
-		// There may be a brace too many.
+		// Models sometimes write one closing brace too many.
 		r.expect("}")
 	}
 	r.expect(f.end...)
 	return true
 }
 
-// head reads the marks, and returns the name among them.
-func (r *reader) head(m marks, marked bool) (name string, ok bool) {
+// head reads the markers before a call's arguments, and returns the tool's name from among them.
+func (r *reader) head(m markers, marked bool) (name string, ok bool) {
 	for i := 0; i < len(m); i++ {
 		switch {
 		case isName(m[i]):
@@ -81,7 +83,7 @@ func (r *reader) head(m marks, marked bool) (name string, ok bool) {
 			if name = r.name(m[i], m[i+1:].first()); !r.callable(name, marked) {
 				return "", false
 			}
-		case m[i] == idSlot:
+		case m[i] == idPlaceholder:
 			r.span(isNameByte)
 		case m.optionalID(i):
 			if i++; r.expect(m[i-1]) {
@@ -94,10 +96,10 @@ func (r *reader) head(m marks, marked bool) (name string, ok bool) {
 	return name, true
 }
 
-func (r *reader) name(slot, next string) string {
+func (r *reader) name(placeholder, next string) string {
 	name := r.span(func(c byte) bool { return isNameByte(c) && (next == "" || c != next[0] || isWordByte(c)) })
-	if slot == numberedSlot {
-		name = strings.TrimPrefix(name, functions)
+	if placeholder == numberedPlaceholder {
+		name = strings.TrimPrefix(name, functionsPrefix)
 		if colon := strings.LastIndexByte(name, ':'); colon >= 0 {
 			name = name[:colon]
 		}
@@ -139,7 +141,7 @@ func (r *reader) object(o *object, marked bool) bool {
 	return true
 }
 
-// memberKey reads one of the keys and its colon, or returns nothing.
+// memberKey reads one of the keys and its colon, and returns the key, or "" if none of them comes next.
 func (r *reader) memberKey(keys []string) string {
 	r.space()
 	for _, key := range keys {
@@ -158,7 +160,8 @@ func (r *reader) finishObject(o *object, name string) {
 	for r.expect(",") {
 		r.space()
 		key := r.wholeValue(r.notation)
-		// The arguments ended too early, or an object without marks is more than a call. It must not pass for whole.
+		// Either the arguments were closed too early, or an object without markers holds more than a call. Appending
+		// the key makes the arguments invalid, so that the call is not taken for complete.
 		if k := gjson.Parse(key).Str; !slices.Contains(o.keys(), k) && (r.trial || newSchema(r.tools[name].Parameters).names(k)) {
 			r.out.arguments(", " + key)
 		}
@@ -172,23 +175,24 @@ func (r *reader) finishObject(o *object, name string) {
 	}
 }
 
-// keys are the format's own, and those that any model may write.
+// keys returns the format's own keys, and those that any model may write.
 func (o *object) keys() []string {
 	return slices.Concat(o.others, []string{o.name, o.arguments, "name", "arguments", "parameters", "type", "id"})
 }
 
-// callable takes no call that a grammar would have refused. Without one, the marks may vouch for a name that no tool has.
+// callable reports whether a call to name is accepted. Under a grammar, only what the grammar allows is. Without one, a
+// marked call may name a tool that the request does not have.
 func (r *reader) callable(name string, marked bool) bool {
 	if r.called && r.reply.Choice.Single {
 		return false
 	}
 	_, known := r.tools[name]
-	return known || marked && !r.trial && !r.held && strings.ContainsFunc(name, unicode.IsLetter)
+	return known || marked && !r.trial && !r.constrained && strings.ContainsFunc(name, unicode.IsLetter)
 }
 
 func (r *reader) beginCall(name string) {
 	r.stopRecording()
-	r.text.mark()
+	r.text.atMarker()
 	r.out.call(name)
 	r.called, r.inMarkup = true, true
 }
@@ -201,12 +205,12 @@ func (r *reader) jsonArguments() {
 	}
 }
 
-// asArguments mends arguments that are missing, or were written inside a string.
+// asArguments repairs arguments that are missing, or were written inside a string.
 func asArguments(value string) string {
 	if strings.HasPrefix(value, `"`) {
 		value = gjson.Parse(value).Str
-		if mended, ok := mend(value); ok {
-			value = mended
+		if repaired, ok := repair(value); ok {
+			value = repaired
 		}
 	}
 	if value == "" || value == "null" {
@@ -215,7 +219,7 @@ func asArguments(value string) string {
 	return value
 }
 
-// isNameByte is false for what ends a name in any format.
+// isNameByte reports whether c can be part of a name. It is false for any byte that ends a name in some format.
 func isNameByte(c byte) bool { return c > ' ' && strings.IndexByte("<>[]{}\"`\\", c) < 0 }
 
 func isWordByte(c byte) bool {

@@ -8,24 +8,25 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// constrain replaces the client's format with a grammar, which holds the calls too.
+// constrain sets the plan's Constraint to a grammar for the tool calls and any response format, if the request needs
+// one or the engine can apply one unasked.
 func (p *Plan) constrain() error {
 	r, f := p.reply, p.reply.Tools
 	strict := slices.ContainsFunc(r.Offered, func(t sdk.Tool) bool { return t.Strict })
 	p.anyExact = p.forced() || strict
-	p.promised = f != nil && (p.anyExact || p.formatted() || r.Choice.Single && f != harmonyTools)
+	p.guaranteed = f != nil && (p.anyExact || p.formatted() || r.Choice.Single && f != harmonyTools)
 	switch {
 	case f == nil && p.forced():
 		return unknownFormat("tool_choice", "a call cannot be required")
 	case f == nil && strict:
 		return unknownFormat("tools", "a tool cannot be strict")
-	case f == nil, !p.promised && !r.CallConstraints:
+	case f == nil, !p.guaranteed && !r.CallConstraints:
 		return nil
 	case f.quote != "" && !r.CallConstraints:
 		return refuse(sdk.Unsupported, "tools", "this model's engine cannot enforce its format of calls")
 	case p.formatted() && r.Format.Kind != sdk.JSONSchema:
 		return refuse(sdk.Unsupported, "tools", `tools cannot be combined with a regex or a grammar unless tool_choice is "none" or "required"`)
-	case p.formatted() && p.entries[0].opener() == "{":
+	case p.formatted() && p.openings[0].opener() == "{":
 		return refuse(sdk.Unsupported, "tools", `this model's calls look like any other JSON, `+
 			`so tools cannot be combined with a response format unless tool_choice is "none" or "required"`)
 	}
@@ -34,14 +35,14 @@ func (p *Plan) constrain() error {
 	if err != nil && (p.anyExact || p.formatted()) {
 		return err
 	} else if err != nil {
-		// Nobody asked for this grammar, so the request goes on without it.
-		p.promised = false
+		// The request does not depend on this grammar, so it goes on without it.
+		p.guaranteed = false
 		return nil
 	}
 	p.Constraint = sdk.Constraint{
 		Kind: sdk.GBNF, Source: g.source.String(), Strict: strict, Rules: g.schemas, Triggers: g.triggers, Repeats: g.repeats(),
 	}
-	p.held, p.Spelled = true, f.stretches()
+	p.constrained, p.Spelled = true, f.markerRuns()
 	return nil
 }
 

@@ -42,17 +42,17 @@ func TestStrictToolsAreTriggered(t *testing.T) {
 	require.False(t, c.Repeats)
 }
 
-func able(r *Reply) { r.CallConstraints = true }
+func callConstraints(r *Reply) { r.CallConstraints = true }
 
-func TestAnAbleEngineHoldsEveryCall(t *testing.T) {
-	c := plan(t, hermes.but(able)).Constraint
+func TestCallConstraintsApplyToEveryCall(t *testing.T) {
+	c := plan(t, hermes.but(callConstraints)).Constraint
 	require.Contains(t, c.Triggers, "<tool_call>")
 	require.Contains(t, c.Rules, sdk.SchemaRule{Name: "find-schema1", Schema: testTools[1].Parameters, Arguments: true})
 	require.True(t, c.Repeats)
-	require.False(t, plan(t, hermes.but(able).but(single)).Constraint.Repeats)
+	require.False(t, plan(t, hermes.but(callConstraints).but(single)).Constraint.Repeats)
 
-	// A grammar that nobody asked for fails no request.
-	require.Zero(t, plan(t, hermes.but(able).but(func(r *Reply) { r.Offered = []sdk.Tool{{Name: `a "b"`}} })).Constraint)
+	// A grammar that the request does not depend on never fails it.
+	require.Zero(t, plan(t, hermes.but(callConstraints).but(func(r *Reply) { r.Offered = []sdk.Tool{{Name: `a "b"`}} })).Constraint)
 }
 
 func TestNamedToolIsForced(t *testing.T) {
@@ -92,7 +92,7 @@ func TestHarmonyIsConstrainedBetweenMessages(t *testing.T) {
 		{harmony.but(noTools).but(withRegex).but(off), open + harmonyEnd + toFinal, sdk.Reasoning{}},
 	} {
 		p := plan(t, test.reply)
-		require.Equal(t, test.lead, p.Lead)
+		require.Equal(t, test.lead, p.PromptSuffix)
 		require.Equal(t, test.reasoning, p.Reasoning)
 	}
 }

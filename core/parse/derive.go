@@ -7,19 +7,19 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Template is a chat template, as [Derive] tries it. Its functions return what it prints after the user's text,
-// or nothing if it fails.
+// Template is what [Derive] needs of a chat template. Its functions return what the template prints after the user's
+// text, or "" if it fails.
 type Template struct {
 	Source string
-	// Offer is a whole prompt with tools in it, or empty if the template prints none.
-	Offer string
+	// ToolsPrompt is a whole prompt with a tool in it, or "" if the template prints no tools.
+	ToolsPrompt string
 	// Prompt renders the start of the assistant's turn.
 	Prompt func(thinking bool) string
 	// Reply renders a chat that ends with this message from the assistant.
 	Reply func(sdk.Message) string
 }
 
-// These stand out in a rendering, so what lies between them is the format.
+// These strings are easy to find in a rendering, and the text between them is the format.
 const (
 	probeText, probeThought = "probe_text", "probe_thought"
 	probeName, probeOther   = "probe_tool", "probe_other"
@@ -39,7 +39,7 @@ func callWith(value string) sdk.Call {
 	return sdk.Call{ID: probeID, Name: probeName, Arguments: `{"` + probeKey + `": ` + value + `, "` + probeLastKey + `": "` + probeLastValue + `"}`}
 }
 
-func (t Template) say(reasoning string) string {
+func (t Template) answer(reasoning string) string {
 	return t.Reply(sdk.Message{Reasoning: reasoning, Content: []sdk.Part{{Text: probeText}}})
 }
 
@@ -55,47 +55,48 @@ func Derive(t Template) Formats {
 	var f Formats
 	var textOpen string
 	if f.Reasoning, textOpen = deriveReasoning(t); f.Reasoning == nil {
-		f.Reasoning = spelledReasoning(t)
+		f.Reasoning = reasoningInSource(t)
 	}
 
-	beforeText, afterText, _ := strings.Cut(t.say(""), probeText)
-	// A few marks are enough to tell where a turn ends. Some templates go on with a prompt of their own.
-	turnEnd := lex(afterText).solid()
+	beforeText, afterText, _ := strings.Cut(t.answer(""), probeText)
+	// Three markers are enough to tell where a turn ends. Some templates go on to print a prompt of their own.
+	turnEnd := lex(afterText).nonBlank()
 	turnEnd = turnEnd[:min(len(turnEnd), 3)]
 
 	d := deriver{Template: t, reasoning: f.Reasoning, beforeText: beforeText, turnEnd: turnEnd}
 	if f.Tools = d.tools(); f.Tools == nil {
-		f.Tools = describedTools(t.Offer)
+		f.Tools = describedTools(t.ToolsPrompt)
 	} else if rest := f.Reasoning.after(beforeText[len(d.header):]); !f.Reasoning.opens(rest) && textOpen == "" {
-		textOpen = f.Tools.primer + trim(rest)
+		textOpen = f.Tools.replyPrefix + trim(rest)
 	}
 
 	if textOpen != "" {
 		f.wrappers = []string{textOpen}
-		// Where each part of a reply is a message, the mark after the reasoning parts the others too.
+		// In a format that makes each part of a reply a message, the marker that closes the reasoning also separates
+		// the other parts.
 		if f.Reasoning != nil {
 			f.wrappers = append(f.wrappers, f.Reasoning.Close)
 		}
 	}
-	if textOpen != "" || f.Tools != nil && slices.Contains(turnEnd, f.Tools.lead.first()) {
-		f.wrappers = append(f.wrappers, slices.DeleteFunc(turnEnd, func(mark string) bool { return !tag.MatchString(mark) })...)
+	if textOpen != "" || f.Tools != nil && slices.Contains(turnEnd, f.Tools.preamble.first()) {
+		f.wrappers = append(f.wrappers, slices.DeleteFunc(turnEnd, func(marker string) bool { return !tag.MatchString(marker) })...)
 	}
 	return f
 }
 
-// describedTools returns the format that a template tells its model of, or nil.
-func describedTools(offer string) *ToolFormat {
+// describedTools returns the format that a template describes in its prompt, or nil.
+func describedTools(prompt string) *ToolFormat {
 	for _, hinted := range hintedFormats {
-		if strings.Contains(offer, hinted.clue) {
+		if strings.Contains(prompt, hinted.hint) {
 			return hinted.format
 		}
 	}
 	for _, f := range toolFormats {
-		needed := f.spelled()
+		needed := f.allMarkers()
 		if f.object != nil {
 			needed = append(needed, quote(f.object.name), quote(f.object.arguments))
 		}
-		if !slices.ContainsFunc(needed, func(mark string) bool { return !strings.Contains(offer, mark) }) {
+		if !slices.ContainsFunc(needed, func(marker string) bool { return !strings.Contains(prompt, marker) }) {
 			return f
 		}
 	}

@@ -17,12 +17,12 @@ type deriver struct {
 	reasoning *ReasoningFormat
 	// beforeText and turnEnd surround a reply of text.
 	beforeText string
-	turnEnd    marks
+	turnEnd    markers
 	// header is what a reply of calls shares with beforeText.
 	header string
 }
 
-// tools returns nil unless the format reads the template's own calls back.
+// tools derives the format. It returns nil unless a parser for that format reads the template's own calls back.
 func (d *deriver) tools() *ToolFormat {
 	calls := []sdk.Call{probeCall, probeSecond}
 	text := d.call("", calls...)
@@ -38,18 +38,18 @@ func (d *deriver) tools() *ToolFormat {
 	text = d.reasoning.after(text[len(d.header):start]) + d.withoutTurnEnd(text[start:])
 
 	f := &ToolFormat{single: len(calls) == 1}
-	before, after, ok := d.body(f, withSlots(text))
+	before, after, ok := d.body(f, withUniformIDs(text))
 	if !ok {
 		return nil
 	}
-	if d.surround(f, before, after); !f.readsBack(f.primer+text, calls) {
+	if d.surround(f, before, after); !f.readsBack(f.replyPrefix+text, calls) {
 		return nil
 	}
 	for _, known := range toolFormats {
 		if known.outline() != f.outline() {
 			continue
 		}
-		// No template prints Llama 3's optional marks.
+		// No template prints Llama 3's optional markers.
 		if f.name = known.name; known == llama3 {
 			return known
 		}
@@ -59,8 +59,8 @@ func (d *deriver) tools() *ToolFormat {
 
 func (d *deriver) withoutTurnEnd(text string) string {
 	last := max(strings.LastIndex(text, probeLastValue), 0)
-	for _, mark := range d.turnEnd {
-		if end := strings.Index(text[last:], mark); end >= 0 {
+	for _, marker := range d.turnEnd {
+		if end := strings.Index(text[last:], marker); end >= 0 {
 			text = text[:last+end]
 		}
 	}
@@ -73,13 +73,13 @@ var (
 	runningNumber = regexp.MustCompile(`"\d+"`)
 )
 
-// withSlots makes the ids of two calls alike. Their names stay apart, to tell where the second begins.
-func withSlots(text string) string {
-	text = numberedProbe.ReplaceAllString(text, "$1"+numberedSlot)
+// withUniformIDs gives two probe calls the same id. Their names still differ, which shows where the second begins.
+func withUniformIDs(text string) string {
+	text = numberedProbe.ReplaceAllString(text, "$1"+numberedPlaceholder)
 	return runningNumber.ReplaceAllString(probeIDs.ReplaceAllString(text, probeID), `"`+probeID+`"`)
 }
 
-var slotter = strings.NewReplacer(probeName+numberedSlot, numberedSlot, probeName, nameSlot, probeID, idSlot)
+var toPlaceholders = strings.NewReplacer(probeName+numberedPlaceholder, numberedPlaceholder, probeName, namePlaceholder, probeID, idPlaceholder)
 
 // body finds how a call is written from its name to its arguments' end.
 // It returns the text before the first call, and that after each.
@@ -94,7 +94,7 @@ func (d *deriver) body(f *ToolFormat, text string) (before string, after []strin
 	} else if name > key {
 		return "", nil, false
 	} else if from, to := enclosingObject(text, key, value); to > 0 {
-		f.head, end, ok = lex(slotter.Replace(text[name:from])), to, true
+		f.head, end, ok = lex(toPlaceholders.Replace(text[name:from])), to, true
 	} else {
 		var used int
 		used, ok = d.tagged(f, text[name:])
@@ -110,7 +110,7 @@ func (d *deriver) body(f *ToolFormat, text string) (before string, after []strin
 	return text[:start], after, ok
 }
 
-// enclosingObject returns the bounds of the smallest JSON object around that stretch of a text, or zeros.
+// enclosingObject returns the bounds of the smallest JSON object around text[first:last], or zeros.
 func enclosingObject(text string, first, last int) (from, to int) {
 	for from = strings.LastIndexByte(text[:first], '{'); from >= 0; from = strings.LastIndexByte(text[:from], '{') {
 		var value json.RawMessage
@@ -123,7 +123,7 @@ func enclosingObject(text string, first, last int) (from, to int) {
 
 func (f *ToolFormat) deriveObject(call gjson.Result) bool {
 	if call.Get(probeName).IsObject() {
-		f.head, f.end = marks{"{", `"`, nameSlot, `"`, ":", " "}, marks{"}"}
+		f.head, f.end = markers{"{", `"`, namePlaceholder, `"`, ":", " "}, markers{"}"}
 		return true
 	}
 	f.object = &object{}
@@ -140,25 +140,26 @@ func (f *ToolFormat) deriveObject(call gjson.Result) bool {
 	return f.object.name != "" && f.object.arguments != ""
 }
 
-// surround sorts the text around calls into what each call has, and what they have together.
+// surround divides the text around the calls into the markers of each call (head and end), and those of the list (open,
+// between and close).
 func (d *deriver) surround(f *ToolFormat, before string, after []string) {
-	open, closing := lex(slotter.Replace(before)).trimLeft(), lex(after[len(after)-1]).trimRight()
-	// What also follows plain text cannot tell of a call.
+	open, closing := lex(toPlaceholders.Replace(before)).trimLeft(), lex(after[len(after)-1]).trimRight()
+	// A marker that also follows a plain answer is no sign of a call.
 	for len(open) > 0 && slices.Contains(d.turnEnd, open[0]) {
 		rest := open[1:].trimLeft()
-		f.lead, open = append(f.lead, open[:len(open)-len(rest)]...), rest
+		f.preamble, open = append(f.preamble, open[:len(open)-len(rest)]...), rest
 	}
 	if f.single {
 		f.head, f.end = slices.Concat(open, f.head), slices.Concat(f.end, closing)
 		return
 	}
 
-	between := lex(slotter.Replace(after[0]))
+	between := lex(toPlaceholders.Replace(after[0]))
 	if len(open) == 0 && !blank(after[0]) && strings.HasSuffix(d.header, after[0]) {
-		f.primer, open = after[0], between
+		f.replyPrefix, open = after[0], between
 	}
 	begin, open, between := cutSuffix(open, between)
-	// White space before a call's first mark belongs to what precedes it.
+	// White space before a call's first marker belongs to what precedes it.
 	space := begin[:len(begin)-len(begin.trimLeft())]
 	begin, open, between = begin.trimLeft(), slices.Concat(open, space), slices.Concat(between, space)
 	end, between, closing := cutPrefix(between, closing)
@@ -167,8 +168,8 @@ func (d *deriver) surround(f *ToolFormat, before string, after []string) {
 	f.open, f.close = splitList(open, slices.Concat(space, closing).trimRight())
 }
 
-// splitList makes marks of the brackets around a list of calls.
-func splitList(open, closing marks) (_, _ marks) {
+// splitList makes separate markers of the brackets around a list of calls.
+func splitList(open, closing markers) (_, _ markers) {
 	text, closed := open.String(), closing.String()
 	i, j := strings.LastIndexByte(text, '['), strings.IndexByte(closed, ']')
 	if i < 0 || j < 0 || !blank(text[i+1:]) {
@@ -177,7 +178,7 @@ func splitList(open, closing marks) (_, _ marks) {
 	return slices.Concat(lex(text[:i]), lex(text[i:])), slices.Concat(lex(closed[:j+1]), lex(closed[j+1:]))
 }
 
-// outline is alike for formats that differ only in white space.
+// outline returns a sample of the format without white space, for comparing formats.
 func (f *ToolFormat) outline() string {
 	calls := []sdk.Call{probeCall, probeSecond}
 	if f.single {
@@ -186,9 +187,10 @@ func (f *ToolFormat) outline() string {
 	return strings.Join(strings.Fields(f.Write(calls, strings.Clone)), "")
 }
 
+// readsBack reports whether parsing text in this format gives exactly those calls.
 func (f *ToolFormat) readsBack(text string, calls []sdk.Call) bool {
 	plan, err := Reply{Formats: Formats{Tools: f}, Offered: []sdk.Tool{{Name: probeName}, {Name: probeOther}}}.Plan()
-	if err != nil || isSlot(f.entries()[0].first()) {
+	if err != nil || isPlaceholder(f.openings()[0].first()) {
 		return false
 	}
 	p := plan.NewParser()

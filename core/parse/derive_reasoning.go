@@ -5,11 +5,12 @@ import (
 	"strings"
 )
 
-// deriveReasoning reads the marks off a template that prints reasoning. textOpen is a mark that begins the answer.
+// deriveReasoning finds the markers in a template that prints reasoning. textOpen is a marker that begins the answer,
+// if there is one.
 func deriveReasoning(t Template) (f *ReasoningFormat, textOpen string) {
-	before, toText, withText := around(t.say(probeThought), probeThought, probeText)
+	before, toText, withText := around(t.answer(probeThought), probeThought, probeText)
 	beforeCall, toCall, withCall := around(t.call(probeThought, probeCall), probeThought, probeName)
-	// The closing mark is what follows the reasoning whatever comes next.
+	// The closing marker is the part that follows the reasoning both before text and before a call.
 	var closing string
 	switch {
 	case withText && withCall:
@@ -19,11 +20,11 @@ func deriveReasoning(t Template) (f *ReasoningFormat, textOpen string) {
 	case withCall:
 		before, closing = beforeCall, leadingSpace(toCall)+commonPrefix(toCall[len(leadingSpace(toCall)):], tag.FindString(toCall))
 	}
-	mark, _, _ := strings.Cut(trim(closing), "\n")
-	if !tag.MatchString(mark) {
+	marker, _, _ := strings.Cut(trim(closing), "\n")
+	if !tag.MatchString(marker) {
 		return nil, ""
 	}
-	f = &ReasoningFormat{Close: mark, Pad: trailingSpace(before), beforeClose: leadingSpace(closing)}
+	f = &ReasoningFormat{Close: marker, Pad: trailingSpace(before), beforeClose: leadingSpace(closing)}
 	if withText {
 		f.afterClose, textOpen = leadingSpace(f.after(toText)), trim(f.after(toText))
 	}
@@ -41,7 +42,7 @@ func deriveReasoning(t Template) (f *ReasoningFormat, textOpen string) {
 	return f, textOpen
 }
 
-// openingMark finds the mark in the text before the reasoning, or in the prompt.
+// openingMark finds the marker in the text before the reasoning, or in the prompt.
 func openingMark(before, prompt, closing string) string {
 	header := commonPrefix(before, prompt)
 	if added := trim(before[len(header):]); added != "" {
@@ -49,7 +50,7 @@ func openingMark(before, prompt, closing string) string {
 	} else if added := trim(prompt[len(header):]); added != "" && !strings.Contains(added, closing) {
 		return added
 	}
-	// The prompt ends with it.
+	// Otherwise the prompt itself ends with the marker.
 	m := lex(before).trimRight()
 	if len(m) == 0 || !tag.MatchString(m[len(m)-1]) {
 		return ""
@@ -64,15 +65,16 @@ func around(text, probe, next string) (before, between string, found bool) {
 	return before, between, found
 }
 
-// spelledReasoning returns the format whose marks are in the source of a template that prints no reasoning, or nil.
-func spelledReasoning(t Template) *ReasoningFormat {
+// reasoningInSource is for a template that prints no reasoning. It returns the built-in format whose markers appear in
+// the template's source, or nil.
+func reasoningInSource(t Template) *ReasoningFormat {
 	for _, known := range reasoningFormats {
-		// A template that only strips earlier reasoning knows just the closing mark.
-		if known == harmonyReasoning || !strings.Contains(t.Source, cmp.Or(known.clue, known.Close)) {
+		// A template that only strips earlier reasoning knows just the closing marker.
+		if known == harmonyReasoning || !strings.Contains(t.Source, cmp.Or(known.hint, known.Close)) {
 			continue
 		}
 		f := *known
-		// With thinking off, a prompt may show how the mark is followed.
+		// With thinking off, the prompt may show the white space that follows the marker.
 		if prompt := t.Prompt(false); strings.HasSuffix(trim(prompt), f.Close) {
 			f.afterClose = trailingSpace(prompt)
 		}

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// typeProbes has a value of each type but string, with no letters that a label could be taken for.
+// typeProbes has a value of each type except string. They avoid words that could be mistaken for a type's label.
 var typeProbes = map[types]string{numberType: "8642", booleanType: "true", nullType: "null", arrayType: "[8642]", objectType: `{"k": 8642}`}
 
 // tagged finds how arguments that are not JSON are written, in a text that begins with the name.
@@ -19,22 +19,22 @@ func (d *deriver) tagged(f *ToolFormat, text string) (used int, ok bool) {
 	}
 	unquoted, _, _ := strings.Cut(d.firstValue(typeProbes[numberType]), typeProbes[numberType])
 
-	if mark, quoted := strings.CutPrefix(middle, unquoted); quoted && mark != "" {
+	if marker, quoted := strings.CutPrefix(middle, unquoted); quoted && marker != "" {
 		if brace := strings.LastIndexByte(head, '{'); brace >= 0 && trim(unquoted) == ":" {
-			f.head, f.quote = lex(slotter.Replace(head[:brace])), mark
+			f.head, f.quote = lex(toPlaceholders.Replace(head[:brace])), marker
 			return strings.IndexByte(tail, '}') + 1, true
 		}
-		f.head, f.tags = lex(slotter.Replace(head)), &tags{middle: lex(unquoted), gap: strings.TrimPrefix(next, mark), literal: true}
-		return len(mark), !blank(unquoted) && strings.HasPrefix(tail, mark)
+		f.head, f.tags = lex(toPlaceholders.Replace(head)), &tags{middle: lex(unquoted), gap: strings.TrimPrefix(next, marker), literal: true}
+		return len(marker), !blank(unquoted) && strings.HasPrefix(tail, marker)
 	}
 
 	t := &tags{middle: lex(middle)}
 	if pad := trailingSpace(middle); strings.HasPrefix(next, pad) && strings.HasPrefix(tail, pad) {
 		t.pad, t.middle, next, tail = pad, t.middle.trimRight(), next[len(pad):], tail[len(pad):]
 	}
-	key, rest, between := cutSuffix(lex(slotter.Replace(head)), lex(strings.ReplaceAll(next, probeKey, keySlot)))
+	key, rest, between := cutSuffix(lex(toPlaceholders.Replace(head)), lex(strings.ReplaceAll(next, probeKey, keyPlaceholder)))
 	space := key[:len(key)-len(key.trimLeft())]
-	end, _, _ := cutPrefix(between, lex(strings.Replace(tail, probeLastKey, keySlot, 1)))
+	end, _, _ := cutPrefix(between, lex(strings.Replace(tail, probeLastKey, keyPlaceholder, 1)))
 	t.key, t.end = key.trimLeft().String(), end.trimRight().String()
 	t.gap = between[len(end.trimRight()):].String() + space.String()
 	f.head, f.tags = slices.Concat(rest, space), t
@@ -52,7 +52,7 @@ func (d *deriver) firstValue(value string) string {
 	return text
 }
 
-// labels finds the word that tells a value's type, if the text before a string differs from that before a number.
+// labels finds the word that names a value's type, if the text before a string differs from the text before a number.
 func (d *deriver) labels(t *tags, ofString, ofNumber string) {
 	if ofString == ofNumber {
 		return
@@ -65,10 +65,11 @@ func (d *deriver) labels(t *tags, ofString, ofNumber string) {
 			t.labels[kind] = label(text)
 		}
 	}
-	t.middle = lex(before + typeSlot + strings.TrimSuffix(ofString[len(before+label(ofString)):], t.pad))
+	t.middle = lex(before + typePlaceholder + strings.TrimSuffix(ofString[len(before+label(ofString)):], t.pad))
 }
 
-// containers finds what a template does with values that its tags could not hold as they are.
+// containers finds how a template writes a string that holds markup (such as in CDATA), and whether it writes arrays as
+// nested tags.
 func (d *deriver) containers(t *tags, middle string) {
 	const awkward = probeValue + " <\n&" + probeText
 	value, _, _ := strings.Cut(strings.TrimPrefix(d.firstValue(quote(awkward)), middle), t.pad+t.closing(probeKey))

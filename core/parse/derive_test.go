@@ -37,7 +37,7 @@ func TestNamedFormatsAreDerivedFromWhatTheyWrite(t *testing.T) {
 	}
 	for _, f := range reasoningFormats {
 		// Harmony and Granite are recognized by a template's source.
-		if f != harmonyReasoning && f.clue == "" {
+		if f != harmonyReasoning && f.hint == "" {
 			require.Equal(t, f.name, Derive(writing(Hermes, f.Open+f.Pad, f.beforeClose+f.Close+f.afterClose)).Reasoning.Name())
 		}
 	}
@@ -51,7 +51,7 @@ func TestFormatsAreRecognizedInWhatATemplateSays(t *testing.T) {
 		{"</think>", `Write <tool_call>{"name": …, "arguments": …}</tool_call>`, "hermes think"},
 		{"<response></response>", "Write <|tool_call|> followed by a JSON list", "derived granite"},
 	} {
-		silent.Source, silent.Offer = test.source, test.offer
+		silent.Source, silent.ToolsPrompt = test.source, test.offer
 		f := Derive(silent)
 		require.Equal(t, test.want, f.Tools.Name()+" "+f.Reasoning.Name())
 	}
@@ -60,22 +60,22 @@ func TestFormatsAreRecognizedInWhatATemplateSays(t *testing.T) {
 // These are the kinds of format that only a template can bring, as none has a name.
 func TestUnnamedFormatsAreDerivedAndReadBack(t *testing.T) {
 	const arguments = `{"text": "é \"a\"\n12", "size": 3, "list": [{"a": true}], "note": null}`
-	head, end := lex(`<run tool="`+nameSlot+`">`), lex("</run>")
+	head, end := lex(`<run tool="`+namePlaceholder+`">`), lex("</run>")
 	for name, f := range map[string]*ToolFormat{
 		"keys of its own": {head: lex("<run>"), object: &object{name: "tool", arguments: "input"}, end: end},
-		"name as the key": {open: marks{"<run>", "["}, head: lex(`{"` + nameSlot + `": `), end: lex("}"), between: lex(", "), close: marks{"]", "</run>"}},
-		"quote token":     {head: lex("<run>" + nameSlot), quote: "<q>", end: end},
+		"name as the key": {open: markers{"<run>", "["}, head: lex(`{"` + namePlaceholder + `": `), end: lex("}"), between: lex(", "), close: markers{"]", "</run>"}},
+		"quote token":     {head: lex("<run>" + namePlaceholder), quote: "<q>", end: end},
 		"python":          hintedFormats[1].format,
 		"typed tags": {head: head, end: end, tags: &tags{
-			key: `<set key="`, middle: lex(`" type="` + typeSlot + `">`), end: "</set>",
+			key: `<set key="`, middle: lex(`" type="` + typePlaceholder + `">`), end: "</set>",
 			labels: map[types]string{
 				stringType: "string", numberType: "number", booleanType: "boolean", nullType: "null", arrayType: "array", objectType: "object",
 			},
 		}},
 		"nested tags": {
 			open: lex("]<]x[>[<runs>\n"), between: lex("\n"), close: lex("\n]<]x[>[</runs>"),
-			head: lex(`]<]x[>[<run tool="` + nameSlot + `">`), end: lex("]<]x[>[</run>"),
-			tags: &tags{key: "]<]x[>[<", middle: lex(">"), end: "]<]x[>[</" + keySlot + ">", item: "item"},
+			head: lex(`]<]x[>[<run tool="` + namePlaceholder + `">`), end: lex("]<]x[>[</run>"),
+			tags: &tags{key: "]<]x[>[<", middle: lex(">"), end: "]<]x[>[</" + keyPlaceholder + ">", item: "item"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -89,7 +89,7 @@ func TestUnnamedFormatsAreDerivedAndReadBack(t *testing.T) {
 			found, _ := strings.CutPrefix(strings.TrimSuffix(got, "|⟦now⟧{}|"), "«Hm.»⟦find⟧")
 			require.JSONEq(t, arguments, found, got)
 
-			c := plan(t, Reply{Formats: formats, Offered: testTools}.but(able).but(required)).Constraint
+			c := plan(t, Reply{Formats: formats, Offered: testTools}.but(callConstraints).but(required)).Constraint
 			require.Contains(t, c.Source, "find")
 			for _, rule := range c.Rules {
 				require.True(t, json.Valid(rule.Schema), "%s", rule.Schema)

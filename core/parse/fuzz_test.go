@@ -20,7 +20,7 @@ func chunks(text string, size uint8) (all []string) {
 	return all
 }
 
-// everyPlan has those of the examples, and then one for each format of calls.
+// everyPlan returns the plans of the example replies, and then one for each tool-call format.
 func everyPlan(t testing.TB) (plans []*Plan) {
 	for _, test := range replies {
 		plans = append(plans, plan(t, test.reply))
@@ -34,7 +34,7 @@ func everyPlan(t testing.TB) (plans []*Plan) {
 func checkCuts(t *testing.T, p *Plan, text string, size uint8) {
 	whole := read(p, text)
 	require.Equal(t, whole, read(p, chunks(text, size)...), "%q", text)
-	if p.reply.Reasoning == nil && !p.held && len(p.wrappers) == 0 && !strings.Contains(whole, "⟦") {
+	if p.reply.Reasoning == nil && !p.constrained && len(p.wrappers) == 0 && !strings.Contains(whole, "⟦") {
 		require.Equal(t, show([]Piece{{Text: text}}), whole, "text was lost")
 	}
 }
@@ -48,14 +48,14 @@ func FuzzCutsChangeNothing(f *testing.F) {
 		f.Add(uint8(len(replies)+i), format.Write([]sdk.Call{{Name: "find", Arguments: `{"text": "a", "size": 1}`}}, strings.Clone), uint8(2))
 	}
 	f.Fuzz(func(t *testing.T, which uint8, text string, size uint8) {
-		// These are show's own marks, which it would join differently.
+		// These are show's own markers, which it would join differently.
 		if !strings.ContainsAny(text, "«»‹›⟦") {
 			checkCuts(t, plans[int(which)%len(plans)], text, size)
 		}
 	})
 }
 
-// A change of random bytes seldom makes a mark, so these replies are whole marks and parts of them, in any order.
+// A change of random bytes seldom makes a marker, so these replies are whole markers and parts of them, in any order.
 func FuzzJumbledMarks(f *testing.F) {
 	plans, random := everyPlan(f), rand.New(rand.NewPCG(1, 1))
 	for i := range 3 * len(plans) {
@@ -99,10 +99,10 @@ func FuzzRepliesReadBack(f *testing.F) {
 			p = plan(t, harmony)
 			before = harmonyReasoning.Open + thought + harmonyEnd + nextHeader + commentary + harmonyMessage + text + harmonyEnd + nextHeader
 		}
-		has := func(s string, marks ...string) bool {
-			return slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(s, mark) })
+		has := func(s string, markers ...string) bool {
+			return slices.ContainsFunc(markers, func(marker string) bool { return strings.Contains(s, marker) })
 		}
-		// No format can escape its own marks, except inside JSON.
+		// No format can escape its own markers, except inside JSON.
 		if has(thought, p.Reasoning.Close) || has(text, slices.Concat(p.openers, messageStops)...) ||
 			format.tags != nil && has(value, format.tags.end, format.tags.key, format.end.first()) || !utf8.ValidString(value) {
 			return

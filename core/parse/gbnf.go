@@ -36,22 +36,23 @@ func classOf(runes []rune) string {
 // quoted returns the rule for a word in either kind of quotes.
 func quoted(word string) string { return eitherOf([]string{quote(word), "'" + word + "'"}) }
 
-// sequence returns the rule for marks, with a tool's name, or the rule for a type's label, in its slots.
-func (m marks) sequence(name string) string {
+// sequence returns the rule for a run of markers. name fills its placeholder: it is a tool's name, or the rule for a
+// type's label.
+func (m markers) sequence(name string) string {
 	var parts []string
 	for i := 0; i < len(m); i++ {
-		if blank(m[i]) || i > 0 && !blank(m[i-1]) && !isSlot(m[i-1]) && !isSlot(m[i]) {
+		if blank(m[i]) || i > 0 && !blank(m[i-1]) && !isPlaceholder(m[i-1]) && !isPlaceholder(m[i]) {
 			parts = append(parts, "ws")
 		}
 		switch {
 		case blank(m[i]):
-		case m[i] == nameSlot:
+		case m[i] == namePlaceholder:
 			parts = append(parts, quote(name))
-		case m[i] == numberedSlot:
-			parts = append(parts, quote(functions+name+":"), "[0-9]{1,4}")
-		case m[i] == idSlot:
+		case m[i] == numberedPlaceholder:
+			parts = append(parts, quote(functionsPrefix+name+":"), "[0-9]{1,4}")
+		case m[i] == idPlaceholder:
 			parts = append(parts, idPattern)
-		case m[i] == typeSlot:
+		case m[i] == typePlaceholder:
 			parts = append(parts, name)
 		case m.optionalID(i):
 			parts = append(parts, optional(quote(m[i]), idPattern))
@@ -63,9 +64,9 @@ func (m marks) sequence(name string) string {
 	return strings.Join(parts, " ")
 }
 
-// anyPrefix returns the rule for as many of the marks as a model writes. It may leave out closing ones.
-func anyPrefix(m marks) string {
-	if m = m.solid(); len(m) == 0 {
+// anyPrefix returns the rule for any prefix of the markers, since a model may leave out the closing ones.
+func anyPrefix(m markers) string {
+	if m = m.nonBlank(); len(m) == 0 {
 		return `""`
 	}
 	return optional(quote(m[0]), "gap", anyPrefix(m[1:]))

@@ -30,9 +30,9 @@ type grammar struct {
 	// shared names the schema rules, so that equal ones are compiled once. size counts their bytes.
 	shared map[sharedRule]string
 	size   int
-	// words names the rules of [grammar.wordBesides].
+	// words caches the names of the rules that [grammar.wordBesides] has written.
 	words map[string]string
-	// unordered is how many of a tool's required parameters are told apart in any order, where they are tags.
+	// unordered is how many of a tool's required parameters are tracked in any order, in a tagged format.
 	unordered int
 }
 
@@ -47,7 +47,8 @@ func (g *grammar) define(name string, body ...string) {
 
 var notInRuleNames = regexp.MustCompile(`[^a-zA-Z0-9]+`)
 
-// schema returns the name of a rule for the values of a schema. An engine's errors quote it, so it is made of a label.
+// schema returns the name of a rule for the values of a schema. The name is built from label, because an engine's
+// errors quote it.
 func (g *grammar) schema(label, schema string, strict bool, until string) string {
 	key := sharedRule{schema, until, strict}
 	if g.shared[key] == "" {
@@ -64,7 +65,7 @@ func answer(format sdk.Constraint) sdk.SchemaRule {
 	return sdk.SchemaRule{Name: answerRule, Schema: json.RawMessage(format.Source), Strict: format.Strict}
 }
 
-// writeGrammar follows less of the schemas if they are too large.
+// writeGrammar builds the grammar. If the result is too large, it tries again with less of the schemas enforced.
 func (p *Plan) writeGrammar() (g *grammar, err error) {
 	for _, attempt := range []struct {
 		unordered int

@@ -22,9 +22,9 @@ func (g *grammar) objects(tools []sdk.Tool) {
 	g.define("name-key", quoted(o.name), `ws ":" ws`)
 	g.define("arguments-key", either(quoted(o.arguments), quoted("arguments"), quoted("parameters")), `ws ":" ws`)
 
-	// A closing mark may stand for the last brace, and there may be a brace too many.
+	// A closing marker may stand for the last brace, and there may be a brace too many.
 	brace := `"}" (gap "}")?`
-	if end := g.format.end.solid(); len(end) == 1 && strings.Contains(end[0], "<") {
+	if end := g.format.end.nonBlank(); len(end) == 1 && strings.Contains(end[0], "<") {
 		brace = either(brace, quote(end[0]))
 	}
 	call := `name-key tool ws ("," ws id ws){0,2} ("," ws)? ` + brace
@@ -35,7 +35,7 @@ func (g *grammar) objects(tools []sdk.Tool) {
 		}
 	}
 	if len(loose) > 0 {
-		// Before its name is known, a call has no schema.
+		// Arguments that come before the name cannot be held to a tool's schema.
 		call = either(call, "arguments-key "+g.schema("any", anyObject, false, "")+` ws "," ws name-key `+either(loose...)+` ws "}"`)
 	}
 	g.define("object", `"{" ws ids`, call)

@@ -11,7 +11,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// maxKeyBytes bounds the rules that tell other keys from a declared one.
+// maxKeyBytes bounds the length of a key, and so the size of the rules that match any key except the declared ones.
 const maxKeyBytes = 256
 
 // maxRequired is the number of bits in a set of required parameters.
@@ -20,13 +20,13 @@ const maxRequired = 62
 // member is a parameter's rule, up to the end of its value.
 type member struct {
 	rule string
-	// closed and unclosed are the ways to go on: with the closing tag, and straight to the next mark.
+	// closed and unclosed are the rules for what follows the value: its closing tag, or the next marker directly.
 	closed, unclosed string
-	// bit is its place among the required parameters that are tracked, or 0.
+	// bit is the parameter's bit in the set of required parameters, or 0 if it is not tracked.
 	bit int
 }
 
-// members returns a tool's parameters, and how many of them must be there.
+// members returns the rules of a tool's parameters, and how many of them are enforced as required.
 func (g *grammar) members(rule string, tool sdk.Tool, s schema) (members []member, required int, err error) {
 	t := g.format.tags
 	unwritable := func(key string) bool {
@@ -39,7 +39,7 @@ func (g *grammar) members(rule string, tool sdk.Tool, s schema) (members []membe
 	if s.isOpen() || !g.followsSchema(tool) {
 		return []member{g.anyMember("any-key")}, 0, nil
 	}
-	// Refusing a key that the model made up would put its value under another.
+	// Undeclared keys are allowed, because refusing one would make the model put its value under a declared key.
 	if !tool.Strict && g.reply.CallConstraints && s.object.Get("additionalProperties").Type != gjson.False {
 		members = []member{g.anyMember(g.wordBesides(slices.Sorted(slices.Values(append([]string{""}, s.keys...)))))}
 	}
@@ -53,7 +53,7 @@ func (g *grammar) members(rule string, tool sdk.Tool, s schema) (members []membe
 		}
 		m.rule = fmt.Sprint(rule, "-value", i)
 		g.define(m.rule, quote(key), value)
-		// Making a model add a parameter takes knowing where each string ends, which free text leaves in doubt.
+		// To force a missing parameter, the grammar must know where each string ends, which it cannot in free text.
 		if s.required[key] && (tool.Strict || (g.exact(tool) || t.literal) && required < maxRequired) {
 			if m.bit, required = 1<<required, required+1; required > maxRequired {
 				return nil, 0, fmt.Errorf("this model's format cannot enforce more than %d required parameters", maxRequired)
@@ -101,18 +101,18 @@ func (g *grammar) anyMember(key string) member {
 func (g *grammar) member(tool sdk.Tool, s schema, key string) (m member, value string, err error) {
 	t, allowed, exact := g.format.tags, s.typesOf(key), g.exactValue(tool, s.typesOf(key))
 	rule := func(until, also string) string {
-		return g.schema(tool.Name+"-"+key, s.alone(key, also), tool.Strict, until)
+		return g.schema(tool.Name+"-"+key, s.standalone(key, also), tool.Strict, until)
 	}
 	text, choices := g.middle(stringType)+" pad", s.choices(key)
 	switch {
 	case t.literal:
 		return member{}, g.middle(allowed) + " ws " + rule("", ""), nil
-	case t.item != "" && (allowed&(arrayType|objectType) != 0 || allowed&stringType != 0 && !allowed.bare()):
+	case t.item != "" && (allowed&(arrayType|objectType) != 0 || allowed&stringType != 0 && !allowed.unquoted()):
 		if tool.Strict {
 			return m, "", fmt.Errorf("this model's format cannot enforce the parameter %q, which may be an array, an object or of several types", key)
 		}
 		return g.textMember(key), g.middle(allowed) + " nested", nil
-	case allowed&stringType == 0 || exact && !allowed.bare():
+	case allowed&stringType == 0 || exact && !allowed.unquoted():
 		m = member{closed: "ws " + quote(t.closing(key)), unclosed: "ws " + quote(t.lineBreak())}
 		if t.item != "" {
 			m.unclosed = ""
@@ -122,7 +122,7 @@ func (g *grammar) member(tool sdk.Tool, s schema, key string) (m member, value s
 		if end := t.pad + t.closing(key); t.rawOpen == "" {
 			value = rule(end, "")
 		} else {
-			// Outside those marks, a string must not begin as they do.
+			// Outside those markers, a string must not begin as they do.
 			value = either(quote(t.rawOpen)+" "+rule(t.rawClose+end, ""), rule(end, `"not": {"pattern": `+quote("^"+regexp.QuoteMeta(t.rawOpen))+"}"))
 		}
 		if value = g.middle(stringType) + " " + quote(t.pad) + " " + value; allowed&nullType != 0 {
@@ -131,12 +131,12 @@ func (g *grammar) member(tool sdk.Tool, s schema, key string) (m member, value s
 		return member{}, value, nil
 	case choices != nil:
 		value = text + " " + eitherOf(choices)
-	case t.labels != nil && !allowed.bare():
+	case t.labels != nil && !allowed.unquoted():
 		value = g.middle(allowed) + " pad text"
 	default:
 		value = text + " text"
 	}
-	if t.labels != nil && allowed.bare() && allowed&nullType != 0 {
+	if t.labels != nil && allowed.unquoted() && allowed&nullType != 0 {
 		value = either(value, g.middle(nullType)+` pad ("null" | "None")`)
 	}
 	return g.textMember(key), value, nil

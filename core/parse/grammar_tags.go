@@ -9,8 +9,8 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// maxSchemaBytes bounds the rules of parameters, with the copies that those with references take of their schema.
-// It leaves room for the other rules within an engine's limit.
+// maxSchemaBytes bounds the rules for parameters, including the copy of the whole schema that each parameter with a
+// $ref takes. It leaves room for the other rules within an engine's limit.
 const maxSchemaBytes = 2<<20 - 1<<17
 
 var errTooLarge = errors.New("the schemas take about 2 MiB or more, counting a whole one for each parameter with a $ref")
@@ -22,14 +22,14 @@ var acrossParameters = []string{
 	"unevaluatedProperties", "$dynamicRef", "$recursiveRef",
 }
 
-// unenforced returns a keyword at the top of the parameters that their rules would not follow, or nothing.
+// unenforced returns a top-level keyword of the schema that the per-parameter rules would not enforce, or "".
 func (s schema) unenforced() string {
 	for _, keyword := range acrossParameters {
 		if isSet(s.object, keyword) {
 			return keyword
 		}
 	}
-	if s.place != "" {
+	if s.pointer != "" {
 		for _, keyword := range append([]string{"required", "additionalProperties"}, acrossParameters...) {
 			if keyword != "$ref" && isSet(s.root, keyword) {
 				return keyword
@@ -42,8 +42,8 @@ func (s schema) unenforced() string {
 	return ""
 }
 
-// maxUnordered bounds the rules of a tool, which has some for each set of its required parameters that may be missing.
-// Any further required ones come in the schema's order if the tool is strict, and are otherwise only counted.
+// maxUnordered is how many required parameters may come in any order. A tool needs rules for each subset of them.
+// Further required parameters must come in the schema's order if the tool is strict, and are otherwise only counted.
 const maxUnordered = 5
 
 // tagRules writes the rules that all tools share.
@@ -60,10 +60,10 @@ func (g *grammar) tagRules() {
 	if g.takesProseForText() {
 		g.textWithout("tagless", t.end, t.key)
 		starts := classOf(nextRunes(f.afterCall())) + classOf([]rune(blanks))
-		g.define("text-and-prose", g.middle(anyType), "tagless", f.end.solid().sequence(""), "ws [^"+starts+"] tagless")
+		g.define("text-and-prose", g.middle(anyType), "tagless", f.end.nonBlank().sequence(""), "ws [^"+starts+"] tagless")
 	}
 	if g.define("any-key", `[^<>"=/(),\]\r\n] [^<>"=()\r\n]{0,127}`); t.item != "" {
-		before, after, _ := strings.Cut(t.end, keySlot)
+		before, after, _ := strings.Cut(t.end, keyPlaceholder)
 		g.define("any-end", quote(before), "any-key", quote(after))
 		g.define("nested", "text |", "("+quote(t.key), "any-key", t.middle.sequence(""), "nested any-end)+")
 	}
@@ -73,19 +73,19 @@ func (g *grammar) tagRules() {
 func (g *grammar) lastClosed() []string {
 	end := quote(g.format.end.first())
 	if t := g.format.tags; t.literal {
-		return []string{optional(lex(t.gap).solid().sequence(""), "ws"), end}
+		return []string{optional(lex(t.gap).nonBlank().sequence(""), "ws"), end}
 	}
-	// The model may leave this mark out too.
+	// The model may leave this marker out too.
 	return []string{optional(end)}
 }
 
-// takesProseForText reports that the prose after a call passes for more of a last text that lacks its closing tag.
-// The reply must be able to end there all the same.
+// takesProseForText reports whether the grammar would read the prose after a call as more of its last string, if that
+// string lacks its closing tag. The reply must still be able to end there.
 func (g *grammar) takesProseForText() bool {
 	return !g.anyExact && !g.format.tags.literal && g.format.tags.item == ""
 }
 
-// parameters writes the rules for arguments that are tags, in any order. They end with the call's first closing mark.
+// parameters writes the rules for arguments that are tags, in any order. They end with the call's first closing marker.
 func (g *grammar) parameters(rule string, tool sdk.Tool) error {
 	s := newSchema(tool.Parameters)
 	if keyword := s.unenforced(); tool.Strict && keyword != "" {
@@ -99,7 +99,7 @@ func (g *grammar) parameters(rule string, tool sdk.Tool) error {
 	members = g.joinOptional(rule, members)
 	texts := slices.DeleteFunc(slices.Clone(s.keys), func(key string) bool { return s.typesOf(key)&stringType == 0 || s.choices(key) != nil })
 
-	// A state is the set of required parameters so far.
+	// A state is the set of required parameters that have been written.
 	unordered, all := 1<<min(required, g.unordered)-1, 1<<required-1
 	for queue, seen := []int{0}, map[int]bool{0: true}; len(queue) > 0; queue = queue[1:] {
 		have := queue[0]
@@ -131,7 +131,8 @@ func (g *grammar) parameters(rule string, tool sdk.Tool) error {
 	return nil
 }
 
-// joinOptional makes one member of the optional ones that end alike, as every state has them all.
+// joinOptional merges the optional members that end in the same way, which keeps the grammar small, as every state
+// lists them all.
 func (g *grammar) joinOptional(rule string, members []member) (joined []member) {
 	rules := map[member][]string{}
 	var endings []member
@@ -154,7 +155,8 @@ func (g *grammar) joinOptional(rule string, members []member) (joined []member) 
 	return joined
 }
 
-// state writes the rules for what may follow a closing tag, a value that lacks one and, at first, the name.
+// state writes one state's rules: for what may follow a closing tag, what may follow a value that lacks one and, in the
+// first state, what may follow the tool's name.
 func (g *grammar) state(tool string, have int, parameters []string, mayEnd bool) {
 	f, t, rule := g.format, g.format.tags, fmt.Sprint(tool, "-", have)
 	var first, next, unclosed []string

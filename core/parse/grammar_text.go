@@ -59,12 +59,13 @@ func advance(texts []string, c rune) (next []string) {
 	return slices.Compact(next)
 }
 
-// notInWords are the characters that no key has which a model makes up.
+// notInWords returns the characters that an undeclared key may not contain.
 func (g *grammar) notInWords() []rune {
 	return append([]rune(`<>"=/(),]`+blanks), nextRunes(g.format.tags.middle[:1])...)
 }
 
-// wordBesides returns the name of a rule for any word but those, which are sorted. Tools share the rules of equal endings.
+// wordBesides returns the name of a rule for any word except the given ones, which must be sorted. Equal suffixes share
+// a rule, across tools too.
 func (g *grammar) wordBesides(words []string) string {
 	key := strings.Join(words, "\x00")
 	if name, found := g.words[key]; found {

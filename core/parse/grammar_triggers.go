@@ -7,34 +7,34 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// triggered reports that the reply is free until it begins a call.
+// triggered reports whether the reply is unconstrained until it begins a call.
 func (g *grammar) triggered() bool { return !g.forced() && !g.formatted() }
 
-// repeats reports that the reply is free again after its calls.
+// repeats reports whether the reply is unconstrained again after its calls.
 func (g *grammar) repeats() bool {
-	return g.reply.CallConstraints && g.triggered() && !g.reply.Choice.Single && (!g.format.single || !g.promised)
+	return g.reply.CallConstraints && g.triggered() && !g.reply.Choice.Single && (!g.format.single || !g.guaranteed)
 }
 
-// talkBefore are the characters after which a call's mark may be a word in a sentence.
-var talkBefore = []string{" ", "`", `"`, "'", "(", "*"}
+// mentionBefore are the characters after which a call's marker may be only a mention in a sentence.
+var mentionBefore = []string{" ", "`", `"`, "'", "(", "*"}
 
 func (g *grammar) triggeredRoot(tools []sdk.Tool) {
 	var choices, openers []string
-	for _, e := range g.entries {
-		calls := g.start(e.marks) + " after-call"
+	for _, e := range g.openings {
+		calls := g.start(e.markers) + " after-call"
 		choices, g.openers = append(choices, calls), append(g.openers, g.triggersOf(e, tools)...)
 		if openers = append(openers, e.opener()); !e.tagged || !g.reply.CallConstraints {
 			continue
 		}
-		choices = append(choices, eitherOf(talkBefore)+" "+either(calls, quote(e.first())+" "+g.talkAfter(e, tools)+" after-talk"))
-		for _, before := range talkBefore {
+		choices = append(choices, eitherOf(mentionBefore)+" "+either(calls, quote(e.first())+" "+g.mentionAfter(e, tools)+" after-talk"))
+		for _, before := range mentionBefore {
 			g.triggers = append(g.triggers, before+e.first())
 		}
 	}
 	if g.repeats() {
 		g.define("after-talk", `""`)
 	} else {
-		// The reply is not freed again, so the grammar follows the prose up to the call.
+		// The grammar never releases this reply, so it must itself match the prose up to the next call.
 		g.textWithout("prose", openers...)
 		g.define("after-talk", "prose root?")
 	}
@@ -42,16 +42,16 @@ func (g *grammar) triggeredRoot(tools []sdk.Tool) {
 	g.define("root", either(choices...))
 }
 
-// talkAfter returns the rule for what shows that the sentence goes on after the mark too.
-func (g *grammar) talkAfter(e entry, tools []sdk.Tool) string {
+// mentionAfter returns the rule for text after a marker that shows it was only a mention.
+func (g *grammar) mentionAfter(e opening, tools []sdk.Tool) string {
 	const punctuation, word = "[`\"'.,:;)*!?] | \"</\"", `" " [a-zA-Z]`
-	switch next := e.marks[1:]; {
+	switch next := e.markers[1:]; {
 	case strings.HasPrefix(next.String(), " "):
 		return either(punctuation)
-	case !g.promised || !isName(next.first()):
+	case !g.guaranteed || !isName(next.first()):
 		return either(punctuation, word)
 	}
-	// The word may be a tool's name, and then a call would go unheld.
+	// The word could be a tool's name, and that call would then escape the grammar.
 	ends := []string{word, `","`}
 	if !slices.ContainsFunc(tools, func(t sdk.Tool) bool { return strings.Contains(t.Name, ".") }) {
 		ends = append(ends, `"."`)
@@ -59,12 +59,13 @@ func (g *grammar) talkAfter(e entry, tools []sdk.Tool) string {
 	return either(punctuation, word+"{1,24} "+either(ends...))
 }
 
-// triggersOf returns the texts that show a call to have begun. What prose might hold needs more after it.
-func (g *grammar) triggersOf(e entry, tools []sdk.Tool) (triggers []string) {
+// triggersOf returns the strings that show that a call has begun. An opener that prose could contain is extended with
+// what must follow it.
+func (g *grammar) triggersOf(e opening, tools []sdk.Tool) (triggers []string) {
 	o := g.format.object
 	if e.tagged {
 		return []string{e.first()}
-	} else if o != nil && len(e.marks) > 0 {
+	} else if o != nil && len(e.markers) > 0 {
 		return []string{e.String() + "{"}
 	}
 	for _, tool := range tools {

@@ -25,44 +25,45 @@ const (
 var (
 	harmonyTools = &ToolFormat{
 		name: "harmony", single: true,
-		head: marks{" to=" + functions, nameSlot, commentary, " ", "json", harmonyMessage},
+		head: markers{" to=" + functionsPrefix, namePlaceholder, commentary, " ", "json", harmonyMessage},
 	}
 	harmonyReasoning = &ReasoningFormat{
 		name: "harmony", Open: analysis + harmonyMessage, Close: harmonyEnd,
 		efforts: map[string]string{"none": "low", "minimal": "low", "xhigh": "high", "max": "high"},
 	}
 
-	messageEnds  = []string{harmonyEnd, "<|call|>", "<|return|>"}
-	messageStops = append([]string{harmonyStart, harmonyChannel}, messageEnds...)
-	headerMarks  = []string{harmonyEnd, harmonyStart, harmonyChannel, harmonyConstrain, harmonyMessage}
-	// addressings are the ways in which a header begins to name a recipient.
-	addressings = []string{nextHeader + " to=", commentary + " to=", analysis + " to="}
+	messageEnds   = []string{harmonyEnd, "<|call|>", "<|return|>"}
+	messageStops  = append([]string{harmonyStart, harmonyChannel}, messageEnds...)
+	headerMarkers = []string{harmonyEnd, harmonyStart, harmonyChannel, harmonyConstrain, harmonyMessage}
+	// recipientPrefixes are the ways in which a header begins to name a recipient.
+	recipientPrefixes = []string{nextHeader + " to=", commentary + " to=", analysis + " to="}
 )
 
-// planChannels has a constrained reply begin in the analysis channel, so that the constraint begins between messages.
+// planChannels is planReasoning for harmony. It starts a constrained reply in the analysis channel, so that the
+// constraint takes effect between two messages.
 func (p *Plan) planChannels() {
 	r, f := &p.reply, harmonyReasoning
-	p.wanted = slices.Concat(headerMarks, messageEnds)
+	p.wanted = slices.Concat(headerMarkers, messageEnds)
 	end := f.Close
 	switch {
-	case p.held:
-		p.Spelled = headerMarks
+	case p.constrained:
+		p.Spelled = headerMarkers
 	case !p.formatted() || r.Start == InAnswer:
 	case r.Format.Kind == sdk.JSONSchema:
 		// Left to itself, the model may put more in the header of a JSON answer, so the grammar writes that too.
 		p.Constraint, p.Spelled = sdk.Constraint{
 			Kind: sdk.GBNF, Source: "root ::= " + quote(toFinal) + " " + answerRule + "\n", Rules: []sdk.SchemaRule{answer(r.Format)},
-		}, headerMarks
+		}, headerMarkers
 	default:
 		end += toFinal
 	}
-	if r.Start == Undecided && (r.NoThinking || p.promised || p.formatted()) {
-		p.Lead, r.Start = f.Open, InReasoning
+	if r.Start == Undecided && (r.NoThinking || p.guaranteed || p.formatted()) {
+		p.PromptSuffix, r.Start = f.Open, InReasoning
 	}
 	switch {
 	case r.Start == InAnswer:
 	case r.NoThinking && !r.Continued:
-		p.Lead, r.Start = p.Lead+end, Undecided
+		p.PromptSuffix, r.Start = p.PromptSuffix+end, Undecided
 		if end != f.Close {
 			r.Start = InAnswer
 		}
@@ -74,11 +75,11 @@ func (p *Plan) planChannels() {
 func (g *grammar) channels() {
 	g.define("header", quote(commentary)+"?", eitherOf([]string{" " + harmonyConstrain + "json", harmonyConstrain + "json", " json"})+"?", quote(harmonyMessage))
 	if g.triggered() {
-		g.triggers = addressings
-		g.define("root", eitherOf(addressings), quote(functions), "tool")
+		g.triggers = recipientPrefixes
+		g.define("root", eitherOf(recipientPrefixes), quote(functionsPrefix), "tool")
 		return
 	}
-	call, final := nextHeader+commentary+" to="+functions, toFinal
+	call, final := nextHeader+commentary+" to="+functionsPrefix, toFinal
 	if g.reply.Start == InAnswer {
 		call, final = harmonyEnd+call, ""
 	}
@@ -94,13 +95,13 @@ type header struct{ channel, recipient string }
 func (r *reader) channels() {
 	switch r.reply.Start {
 	case InReasoning:
-		// Until this mark an engine holds nothing to the format, so no message before it can be the answer.
+		// The engine applies the response format only after this marker, so no message before it can be the answer.
 		if r.think(r.Reasoning.Close); r.Reasoning.Close != harmonyEnd {
-			r.text.mark()
+			r.text.atMarker()
 			r.verbatim()
 		}
 	case InAnswer:
-		if !r.promised || r.at(harmonyEnd) == "" {
+		if !r.guaranteed || r.at(harmonyEnd) == "" {
 			r.message(header{channel: "final"})
 		}
 		r.accept(harmonyEnd)
@@ -124,27 +125,28 @@ func (r *reader) header() (h header) {
 			h.recipient = r.span(isNameByte)
 		default:
 			text := r.stopRecording()
-			// A grammar holds only the calls whose headers trigger it.
-			missed := r.promised && !slices.ContainsFunc(addressings, func(s string) bool { return strings.Contains(text, s) })
+			// The grammar constrains only the calls whose headers trigger it, so any other is not taken for a call.
+			missed := r.guaranteed && !slices.ContainsFunc(recipientPrefixes, func(s string) bool { return strings.Contains(text, s) })
 			if !r.accept(harmonyMessage) || missed {
 				h.recipient = ""
 			}
-			r.text.mark()
+			r.text.atMarker()
 			return h
 		}
 	}
 }
 
 func (r *reader) message(h header) {
-	name, ours := strings.CutPrefix(h.recipient, functions)
+	name, ours := strings.CutPrefix(h.recipient, functionsPrefix)
 	r.inMarkup = false
 	switch {
 	case r.reply.Tools != nil && r.callable(name, ours):
 		r.beginCall(name)
 		r.space()
 		r.jsonArguments()
-		// A brace too many is a slip. Anything else spoils the arguments, unless a grammar has seen them to be whole.
-		if r.expect("}"); r.held {
+		// One brace too many is dropped. Any other text makes the arguments invalid, unless the grammar has already
+		// checked them.
+		if r.expect("}"); r.constrained {
 			r.until(r.text.write, messageStops...)
 		} else {
 			r.until(r.out.arguments, messageStops...)
@@ -156,12 +158,12 @@ func (r *reader) message(h header) {
 		r.verbatim()
 	default:
 		if h.channel == "final" {
-			r.bareAnswer()
+			r.unmarkedAnswer()
 		}
 		if !r.until(r.text.write, messageStops...) {
 			return
 		}
 	}
-	r.text.mark()
+	r.text.atMarker()
 	r.accept(messageEnds...)
 }

@@ -2,20 +2,21 @@ package parse
 
 import "strings"
 
-// input is a reply that is still arriving. A method that must see more of it waits.
+// input is a reply that is still arriving. A method that needs more of it suspends the reader until more is fed.
 type input struct {
 	rest string
-	// cut says that a limit or a stop string ended the reply, and not the model.
-	ended, cut bool
-	wait       func(struct{}) bool
-	// inMarkup says that a mark which the end of the reply cuts short is dropped, being no text.
+	// truncated says that a limit or a stop string ended the reply, and not the model.
+	ended, truncated bool
+	wait             func(struct{}) bool
+	// inMarkup says that the reader is inside markup, so a marker that the end of the reply cuts short is dropped and
+	// not emitted as text.
 	inMarkup bool
 
 	recording bool
 	recorded  []byte
 }
 
-// more waits for input, and is false once there will be none.
+// more waits for input, and returns false once there will be none.
 func (in *input) more() bool { return !in.ended && in.wait(struct{}{}) }
 
 // atEnd reports that the whole reply has been read.
@@ -54,7 +55,7 @@ func (in *input) stopRecording() string {
 	return string(in.recorded)
 }
 
-// at returns the first of the choices that comes next, or nothing.
+// at returns the first of the choices that comes next, or "". It does not consume it.
 func (in *input) at(choices ...string) string {
 	cutShort := false
 	for _, choice := range choices {
@@ -78,20 +79,20 @@ func (in *input) at(choices ...string) string {
 // accept reads one of the choices, if it comes next.
 func (in *input) accept(choices ...string) bool { return in.take(len(in.at(choices...))) != "" }
 
-// expect reads the marks, or as many of them as are there.
+// expect reads the markers in order, skipping white space, and reports whether all were there.
 func (in *input) expect(sequence ...string) bool {
-	for _, mark := range sequence {
-		if blank(mark) {
+	for _, marker := range sequence {
+		if blank(marker) {
 			continue
 		}
-		if in.space(); !in.accept(mark) {
+		if in.space(); !in.accept(marker) {
 			return false
 		}
 	}
 	return true
 }
 
-// span reads for as long as the bytes belong.
+// span reads bytes for as long as belongs is true of them.
 func (in *input) span(belongs func(byte) bool) string {
 	var span strings.Builder
 	for !in.atEnd() {
@@ -109,7 +110,7 @@ func (in *input) span(belongs func(byte) bool) string {
 
 func (in *input) space() string { return in.span(isBlank) }
 
-// until passes on the text before the next of the stops, and reports whether one came.
+// until emits the text before the next of the stops, and reports whether it found one.
 func (in *input) until(emit func(string), stops ...string) bool {
 	for text := in.next(stops); text != ""; text = in.next(stops) {
 		emit(text)
@@ -117,7 +118,7 @@ func (in *input) until(emit func(string), stops ...string) bool {
 	return in.rest != ""
 }
 
-// next returns some more text, or nothing at a stop or at the end.
+// next returns some more text, or "" at a stop or at the end.
 func (in *input) next(stops []string) string {
 	var starts [256]bool
 	for _, stop := range stops {
@@ -136,7 +137,7 @@ func (in *input) next(stops []string) string {
 	return in.take(n)
 }
 
-// collect returns all that read passes on.
+// collect returns everything that read emits.
 func collect(read func(emit func(string))) string {
 	var all strings.Builder
 	read(func(s string) { all.WriteString(s) })

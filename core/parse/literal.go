@@ -8,21 +8,22 @@ import (
 	"strings"
 )
 
-// pythonWords is how some templates print these values, and so how their models do.
+// pythonWords are Python's constants. Some templates print them, so their models write them.
 var pythonWords = map[string]string{"True": "true", "False": "false", "None": "null"}
 
-// notation is what sets one format's JSON apart.
+// notation is how one format's JSON differs from the standard.
 type notation struct {
 	// quote, if set, surrounds strings that have no escapes.
 	quote string
-	// closers are the marks that show a value to be over, although it lacks its last brackets.
+	// closers are the markers that end a value even if it lacks its last brackets.
 	closers []string
 }
 
-// literal passes on one value as JSON. Valid JSON stays as it is, and slips that have one reading are mended.
-// Any other stays broken, and ends where a mark begins outside a string.
+// literal reads one value and emits it as JSON. Valid JSON is unchanged, and malformed JSON with only one sensible
+// reading is repaired. Anything else stays invalid, and ends where a marker begins outside a string.
 func (in *input) literal(emit func(string), n notation) {
-	// due has the brackets that are yet to come. held is white space and a comma, which a bracket may make needless.
+	// due holds the closing brackets that are yet to come. held holds white space and a comma, which is dropped if a
+	// closing bracket follows it.
 	var due []byte
 	held, last := "", byte(0)
 	for first := true; (first || len(due) > 0) && !in.atEnd(); first = false {
@@ -75,33 +76,34 @@ func (in *input) word(isKey bool) string {
 	word := in.span(func(c byte) bool { return !isBlank(c) && strings.IndexByte(",:{}[])\"'<`", c) < 0 })
 	if isKey && in.at(":") != "" {
 		return quote(word)
-	} else if mended, ok := pythonWords[word]; ok {
-		return mended
+	} else if repaired, ok := pythonWords[word]; ok {
+		return repaired
 	}
 	return word
 }
 
-func (in *input) rawString(emit func(string), mark string) {
-	in.accept(mark)
-	if emit(`"`); in.until(escaping(emit), mark) {
-		in.accept(mark)
+func (in *input) rawString(emit func(string), marker string) {
+	in.accept(marker)
+	if emit(`"`); in.until(escaping(emit), marker) {
+		in.accept(marker)
 		emit(`"`)
 	}
 }
 
 var escapeSequence = regexp.MustCompile(`^(["\\/bfnrt]|u[0-9a-fA-F]{4})`)
 
-// escapedString returns the white space that it read after the string.
+// escapedString emits a string that is in single or double quotes. It returns the white space that it read after the
+// string.
 func (in *input) escapedString(emit func(string), n notation, isKey bool) string {
-	mark := in.take(1)
-	for emit(`"`); in.until(escaping(emit), mark, `\`); {
-		if in.take(1) == mark {
+	marker := in.take(1)
+	for emit(`"`); in.until(escaping(emit), marker, `\`); {
+		if in.take(1) == marker {
 			space := in.space()
 			if isKey || in.endsString(n, space != "") {
 				emit(`"`)
 				return space
 			}
-			emit(escape(mark + space))
+			emit(escape(marker + space))
 			continue
 		}
 		next := in.peek(1)
@@ -119,7 +121,8 @@ func (in *input) escapedString(emit func(string), n notation, isKey bool) string
 	return ""
 }
 
-// endsString looks past a quote and any white space. If nothing that may follow a string does, the model forgot to escape it.
+// endsString reports whether the quote just read ends the string. If what comes next cannot follow a string, the model
+// forgot to escape the quote.
 func (in *input) endsString(n notation, spaced bool) bool {
 	next := in.peek(1)
 	if next == ")" && slices.Contains(n.closers, ")") {
@@ -133,8 +136,8 @@ func (in *input) wholeValue(n notation) string {
 	return collect(func(emit func(string)) { in.literal(emit, n) })
 }
 
-// mend returns the JSON of a text that is one value.
-func mend(text string) (value string, ok bool) {
+// repair returns text as JSON, and whether it is exactly one valid value.
+func repair(text string) (value string, ok bool) {
 	in := input{rest: trim(text), ended: true}
 	value = in.wholeValue(notation{})
 	return value, in.rest == "" && json.Valid([]byte(value))

@@ -12,9 +12,9 @@ const maxNesting = 200
 // nested reads a value and its closing tag, in a format whose arrays and objects are tags too.
 // It reports whether the value is whole. node is its schema.
 func (r *reader) nested(s schema, node gjson.Result, key string, depth int) bool {
-	t, allowed := r.reply.Tools.tags, s.narrow(node)
-	// A key's tag begins as a closing one does.
-	closing, _, _ := strings.Cut(t.end, keySlot)
+	t, allowed := r.reply.Tools.tags, s.allowedTypes(node)
+	// A closing tag begins with the same text as a key's tag, so it is looked for first.
+	closing, _, _ := strings.Cut(t.end, keyPlaceholder)
 	switch {
 	case depth > maxNesting:
 		return false
@@ -38,7 +38,7 @@ func (r *reader) nested(s schema, node gjson.Result, key string, depth int) bool
 		return true
 	}
 	// The model closes another key, or goes on without closing this one. A grammar allows only the first.
-	if (r.held || r.at(r.afterParameter()...) == t.key) && r.accept(closing) {
+	if (r.constrained || r.at(r.afterParameter()...) == t.key) && r.accept(closing) {
 		return r.until(discard, t.middle[0]) && r.accept(t.middle[0])
 	}
 	return !r.atEnd()
@@ -46,7 +46,7 @@ func (r *reader) nested(s schema, node gjson.Result, key string, depth int) bool
 
 func (r *reader) members(s schema, node gjson.Result, closing string, depth int) bool {
 	t, brackets := r.reply.Tools.tags, "{}"
-	if r.at(t.key+t.item+t.middle[0]) != "" && s.narrow(node)&arrayType != 0 {
+	if r.at(t.key+t.item+t.middle[0]) != "" && s.allowedTypes(node)&arrayType != 0 {
 		brackets = "[]"
 	}
 	r.out.arguments(brackets[:1])

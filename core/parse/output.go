@@ -60,31 +60,32 @@ func (o *output) take() []Piece {
 	return pieces
 }
 
-// prose passes on text or reasoning without the white space that surrounds marks, which the template puts back.
+// prose emits text or reasoning without the white space around markers, which the template adds again when the reply is
+// sent back.
 type prose struct {
 	emit func(string)
-	// space is held until it is known that no mark follows.
-	space              []byte
-	afterMark, written bool
+	// space is held until it is known that no marker follows.
+	space                []byte
+	afterMarker, written bool
 }
 
 func (p *prose) write(s string) {
-	if p.afterMark {
+	if p.afterMarker {
 		s = strings.TrimLeft(s, blanks)
 	}
 	words := strings.TrimRight(s, blanks)
 	if words != "" {
-		if p.afterMark && p.written {
+		if p.afterMarker && p.written {
 			p.emit("\n\n")
 		}
 		p.end()
 		p.emit(words)
-		p.afterMark, p.written = false, true
+		p.afterMarker, p.written = false, true
 	}
 	p.space = append(p.space, s[len(words):]...)
 }
 
-func (p *prose) mark() { p.space, p.afterMark = p.space[:0], true }
+func (p *prose) atMarker() { p.space, p.afterMarker = p.space[:0], true }
 
 func (p *prose) end() {
 	if len(p.space) > 0 {

@@ -1,5 +1,3 @@
-// Package parse knows how models write reasoning and tool calls. It takes a reply apart as it arrives, and
-// writes the grammar that holds a reply to the same format. It is not public API.
 package parse
 
 import (
@@ -11,36 +9,37 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Piece is more of a reply, with exactly one field set.
+// Piece is the next part of a reply. Exactly one of its fields is set.
 type Piece struct {
 	Reasoning, Text string
 	Call            sdk.CallDelta
 }
 
-// Parser reads one reply. However the reply is cut, its pieces add up to the same.
-// The zero value takes everything for text.
+// Parser reads one reply. Its pieces add up to the same result however the reply is split into chunks. The zero value
+// treats everything as text.
 type Parser struct {
 	reader *reader
 	read   func()
 	resume func() (struct{}, bool)
 }
 
-// NewMender returns a parser for the arguments of one call, which an engine has found itself. It mends their slips.
+// NewMender returns a parser that repairs the malformed JSON in one call's arguments. It is for engines that find the
+// calls themselves.
 func NewMender() *Parser {
 	r := &reader{Plan: &Plan{}}
 	return &Parser{reader: r, read: func() {
 		r.space()
 		r.jsonArguments()
-		// A brace too many is a slip. Anything else spoils the arguments.
+		// One brace too many is dropped. Any other text makes the arguments invalid.
 		r.expect("}")
 		r.space()
 		r.until(r.out.arguments)
 	}}
 }
 
-// Wants reports that a control token is to be fed as its spelling. Any other is dropped.
+// Wants reports whether a control token is part of a marker, and so must be fed as text. The caller drops any other.
 func (p *Parser) Wants(control string) bool {
-	return p.reader != nil && slices.ContainsFunc(p.reader.wanted, func(mark string) bool { return strings.Contains(mark, control) })
+	return p.reader != nil && slices.ContainsFunc(p.reader.wanted, func(marker string) bool { return strings.Contains(marker, control) })
 }
 
 // Feed takes more of the reply, and returns what is now certain.
@@ -60,15 +59,15 @@ func (p *Parser) End(cut bool) []Piece {
 	if p.reader == nil {
 		return nil
 	}
-	p.reader.ended, p.reader.cut = true, cut
+	p.reader.ended, p.reader.truncated = true, cut
 	return p.run()
 }
 
 // Thinking reports that what has been fed ends inside the reasoning.
 func (p *Parser) Thinking() bool { return p.reader != nil && p.reader.thinking }
 
-// run lets the reader go on until it needs more. The reader is a coroutine, so each format is read by plain
-// sequential code that never sees where the reply was cut.
+// run resumes the reader until it needs more input. The reader is a coroutine, so each format is read by plain
+// sequential code that never sees where the chunks were split.
 func (p *Parser) run() []Piece {
 	r, read := p.reader, p.read
 	if p.resume == nil {
@@ -77,7 +76,7 @@ func (p *Parser) run() []Piece {
 			r.wait = wait
 			read()
 		})
-		// A cancelled reply never gets its End.
+		// End is never called for a cancelled reply, so the coroutine is stopped when the parser is collected.
 		runtime.AddCleanup(p, func(stop func()) { stop() }, stop)
 	}
 	p.resume()

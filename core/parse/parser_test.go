@@ -17,7 +17,7 @@ var testTools = []sdk.Tool{{Name: "now"}, {Name: "find", Parameters: []byte(`{"t
 	"note": {"type": ["string", "null"]}, "tag": {"anyOf": [{"type": "string"}, {"type": "integer"}]}, "loop": {"$ref": "#/$defs/loop"}},
 	"$defs": {"flag": {"type": "boolean"}, "loop": {"anyOf": [{"$ref": "#/$defs/loop"}, {"$ref": "#/$defs/loop"}]}}}`)}}
 
-// offer is a reply in the named formats, with the test's tools.
+// offer returns a reply in the named formats, with the test's tools.
 func offer(tools, reasoning string) Reply {
 	return Reply{Formats: Formats{}.With(tools, reasoning), Offered: testTools}
 }
@@ -93,7 +93,7 @@ var (
 
 const nowCall = "<tool_call>\n{\"name\": \"now\", \"arguments\": {}}\n</tool_call>"
 
-// An empty want means that the reply is all text, so no pieces at all are this.
+// An empty want means that the whole reply is text. This stands for a reply that gives no pieces.
 const nothing = "(nothing)"
 
 var replies = []struct {
@@ -120,7 +120,7 @@ var replies = []struct {
 	{"tagged call ends the reasoning", offer("qwen3-coder", "think").but(begun), "So.\n" + qwen("size", "1"), `«So.»⟦find⟧{"size": 1}|`},
 	{"example in reasoning", hermes, "<think>" + nowCall + " would do.", "«" + nowCall + " would do.»"},
 	{"example ends closed reasoning", hermes, "<think>" + nowCall + "</think>", "«" + nowCall + "»"},
-	{"stranger in reasoning", hermes.but(begun), `<tool_call>{"name": "x", "arguments": {}}`, `«<tool_call>{"name": "x", "arguments": {}}»`},
+	{"unknown tool in reasoning", hermes.but(begun), `<tool_call>{"name": "x", "arguments": {}}`, `«<tool_call>{"name": "x", "arguments": {}}»`},
 	{"open string in reasoning", hermes.but(begun), `<tool_call>{"name": "now", "arguments": {"</think>Hi`, `«<tool_call>{"name": "now", "arguments": {"»Hi`},
 	{"two in reasoning, one allowed", hermes.but(begun).but(single), nowCall + nowCall, "«" + nowCall + nowCall + "»"},
 	{"bare object", hermes, ` {"name": "find", "arguments": {"all": True}}` + "\n", `⟦find⟧{"all": true}|`},
@@ -150,7 +150,7 @@ var replies = []struct {
 	{"last tag missing", coder, strings.Replace(qwen("text", "a"), "</parameter>\n", "", 1), `⟦find⟧{"text": "a"}|`},
 	{"tags missing", coder, strings.ReplaceAll(qwen("text", "a", "size", "1", "list", "['b']")+qwen("text", "c"), "</parameter>\n", ""),
 		`⟦find⟧{"text": "a", "size": 1, "list": ["b"]}|⟦find⟧{"text": "c"}|`},
-	{"tags missing under a promise", coder.but(required), strings.ReplaceAll(qwen("text", "a", "size", "1"), "</parameter>\n", ""),
+	{"tags missing when a call is required", coder.but(required), strings.ReplaceAll(qwen("text", "a", "size", "1"), "</parameter>\n", ""),
 		`⟦find⟧{"text": "a", "size": 1}|`},
 	{"marks in a value", coder, qwen("text", "a\n</function>\n<parameter=other>\n</parameter>\nb"),
 		`⟦find⟧{"text": "a\n</function>\n<parameter=other>\n</parameter>\nb"}|`},
@@ -178,7 +178,7 @@ var replies = []struct {
 	{"escapes", coder, qwen("text", "\n\"a\"\\\t\x01é \n", "text", ""), `⟦find⟧{"text": "\n\"a\"\\\t\u0001é \n", "text": ""}|`},
 	{"tag in a value", coder, qwen("text", "a</parameter> b</parameter>"), `⟦find⟧{"text": "a</parameter> b</parameter>"}|`},
 	{"on one line, unwrapped", coder, "<function=find><parameter=text>a</parameter></function></tool_call>", `⟦find⟧{"text": "a"}|`},
-	{"unwrapped stranger", coder, "<function=other></function>", ""},
+	{"unwrapped unknown tool", coder, "<function=other></function>", ""},
 	{"cut in a value", coder, "<tool_call><function=find><parameter=text>\na\n</param", `⟦find⟧{"text": "a|`},
 	{"held to the schema", coder.but(strictTools), qwen("text", "</parameter>\n", "note", "None", "tag", `"5"`),
 		`⟦find⟧{"text": "</parameter>\n", "note": "None", "tag": "5"}|`},

@@ -7,7 +7,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Start is where the prompt leaves a reply.
+// Start says which part of a reply the model begins in, given how the prompt ends.
 type Start int
 
 // The starts.
@@ -18,7 +18,7 @@ const (
 	InAnswer
 )
 
-// StartAfter returns where a prompt leaves the reply.
+// StartAfter returns the Start of a reply to that prompt.
 func (f *ReasoningFormat) StartAfter(prompt string) Start {
 	switch prompt = strings.TrimRight(prompt, blanks); {
 	case f == nil, strings.HasSuffix(prompt, f.closed()), strings.HasSuffix(prompt, toFinal):
@@ -29,7 +29,7 @@ func (f *ReasoningFormat) StartAfter(prompt string) Start {
 	return Undecided
 }
 
-// closed is the end of a prompt that has closed the reasoning.
+// closed returns the text with which a prompt ends if it has closed the reasoning.
 func (f *ReasoningFormat) closed() string {
 	if f.endsTurns {
 		return f.Open + f.Close
@@ -37,10 +37,10 @@ func (f *ReasoningFormat) closed() string {
 	return f.Close
 }
 
-// Rewind returns a prompt without the marks of reasoning at its end.
+// Rewind returns a prompt without the reasoning markers at its end.
 func (f *ReasoningFormat) Rewind(prompt string) string {
-	for _, mark := range []string{f.closed(), f.Open} {
-		if before, found := strings.CutSuffix(strings.TrimRight(prompt, blanks), mark); found {
+	for _, marker := range []string{f.closed(), f.Open} {
+		if before, found := strings.CutSuffix(strings.TrimRight(prompt, blanks), marker); found {
 			prompt = before
 		}
 	}
@@ -53,9 +53,9 @@ type Reply struct {
 	Start Start
 	// Continued says that the prompt ends in the middle of the client's own text.
 	Continued bool
-	// NoThinking ends the reasoning before it begins, whatever the template made of the wish.
+	// NoThinking closes the reasoning before it begins, even if the template ignored the request not to think.
 	NoThinking bool
-	// CallConstraints is the engine's ability of that name. With it, every call is held to a grammar.
+	// CallConstraints is the engine's ability of that name. With it, a grammar constrains every call.
 	CallConstraints bool
 
 	Offered []sdk.Tool
@@ -66,36 +66,37 @@ type Reply struct {
 
 // Plan is how to get a [Reply] from an engine, and how to read it.
 type Plan struct {
-	// Lead is markup to end the prompt with.
-	Lead string
-	// Constraint lacks its Controls, which are the control tokens in Spelled.
+	// PromptSuffix is markup to append to the prompt.
+	PromptSuffix string
+	// Constraint has no Controls yet. The caller sets them to the control tokens that occur in Spelled.
 	Constraint sdk.Constraint
 	Spelled    []string
 	Reasoning  sdk.Reasoning
 
-	// wanted are all the marks that the parser looks for.
+	// wanted are all the markers that the parser looks for.
 	wanted []string
-	// reply has no tool format if it can hold no call.
+	// reply has a nil tool format if no call is allowed.
 	reply Reply
 	tools map[string]sdk.Tool
-	// openers are the strings with which the entries begin.
-	entries []entry
-	openers []string
-	// wrappers are the marks that are dropped from the answer.
+	// openers are the strings with which the openings begin.
+	openings []opening
+	openers  []string
+	// wrappers are the markers that are dropped from the answer.
 	wrappers []string
 	notation notation
 	// afterValue and afterCall are the format's, if its arguments are tags.
 	afterValue, afterCall []string
-	// held says that a grammar governs the calls. promised says that the request needs it to, so that the parser
-	// must read just as the grammar writes.
-	held, promised bool
+	// constrained says that a grammar governs the calls. guaranteed says that the request depends on it, so the parser
+	// must accept exactly the calls that the grammar constrains.
+	constrained, guaranteed bool
 	// anyExact says that the request asks for [Plan.exact] calls of some tool.
 	anyExact bool
-	// loose says that the schemas are too large for the grammar, which then follows only the strict ones.
+	// loose says that the schemas are too large for the grammar, which then enforces only those of strict tools.
 	loose bool
 }
 
-// Plan returns an [*sdk.Error] if the request cannot be enforced.
+// Plan works out the constraint and the parser for a reply. It returns an [*sdk.Error] if the request cannot be
+// enforced.
 func (r Reply) Plan() (*Plan, error) {
 	if len(r.Offered) == 0 || r.Choice.Mode == sdk.ToolsNone {
 		r.Tools, r.Offered, r.Choice = nil, nil, sdk.ToolChoice{}
@@ -106,8 +107,8 @@ func (r Reply) Plan() (*Plan, error) {
 	}
 	p.wrappers = slices.Clone(r.wrappers)
 	if f := r.Tools; f != nil {
-		p.entries, p.notation = f.entries(), notation{f.quote, f.closers()}
-		if p.wrappers = append(p.wrappers, f.lead.solid()...); f.tags != nil {
+		p.openings, p.notation = f.openings(), notation{f.quote, f.closers()}
+		if p.wrappers = append(p.wrappers, f.preamble.nonBlank()...); f.tags != nil {
 			p.afterValue, p.afterCall = f.afterValue(), f.afterCall()
 		}
 	}
@@ -116,12 +117,12 @@ func (r Reply) Plan() (*Plan, error) {
 	}
 	p.planReasoning()
 	if f := r.Tools; f != nil {
-		p.wanted = append(p.wanted, f.stretches()...)
+		p.wanted = append(p.wanted, f.markerRuns()...)
 	}
 	p.wanted = append(p.wanted, p.wrappers...)
-	if !p.promised || p.openers == nil {
+	if !p.guaranteed || p.openers == nil {
 		p.openers = nil
-		for _, e := range p.entries {
+		for _, e := range p.openings {
 			p.openers = append(p.openers, e.opener())
 		}
 	}
@@ -138,7 +139,7 @@ func (p *Plan) planReasoning() {
 		p.planChannels()
 		return
 	case r.NoThinking && r.Start == InReasoning && !r.Continued:
-		p.Lead, r.Start = f.beforeClose+f.Close+f.afterClose, InAnswer
+		p.PromptSuffix, r.Start = f.beforeClose+f.Close+f.afterClose, InAnswer
 	case r.Start != InAnswer:
 		p.Reasoning = sdk.Reasoning{
 			Open: f.Open, Close: f.Close, Begun: r.Start == InReasoning, BeforeClose: f.beforeClose, AfterClose: f.afterClose,
@@ -155,26 +156,27 @@ func (p *Plan) NewParser() *Parser {
 	}
 	r := &reader{Plan: p, thinking: p.reply.Start == InReasoning}
 	r.text.emit = r.out.text
-	r.thoughts = prose{emit: r.out.reasoning, afterMark: !p.reply.Continued}
+	r.thoughts = prose{emit: r.out.reasoning, afterMarker: !p.reply.Continued}
 	return &Parser{reader: r, read: r.read}
 }
 
-// forced reports that the answer is made of calls.
+// forced reports whether the answer must consist of calls.
 func (p *Plan) forced() bool { return p.reply.Choice.Mode == sdk.ToolsRequired }
 
-// formatted reports that the answer's text is held to a format, and so has no marks in it.
+// formatted reports whether the answer's text must follow a response format, and so has no markers in it.
 func (p *Plan) formatted() bool { return p.reply.Format.Kind != sdk.Unconstrained && !p.forced() }
 
-// exact reports that a grammar holds this tool's arguments to its schema.
+// exact reports whether the request guarantees that this tool's arguments meet its schema.
 func (p *Plan) exact(tool sdk.Tool) bool { return tool.Strict || p.forced() && !p.loose }
 
-// exactValue is exact for one tagged value. Where a string is one of several types, only quotes could tell it from
-// the others. Models write none, so only a strict tool asks for them.
+// exactValue is exact for one tagged value. If the value may be a string or another type, only quotes could tell which.
+// Models do not write them, so only a strict tool requires them.
 func (p *Plan) exactValue(tool sdk.Tool, allowed types) bool {
-	return tool.Strict || p.exact(tool) && (allowed.bare() || allowed&stringType == 0)
+	return tool.Strict || p.exact(tool) && (allowed.unquoted() || allowed&stringType == 0)
 }
 
-// followsSchema reports that a tool's arguments are held to its schema. Without slips, that could change their meaning.
+// followsSchema reports whether the grammar follows a tool's schema. Unless the request asks for that, it is done only
+// on an engine whose grammars allow malformed JSON, since refusing that could change what the model meant.
 func (p *Plan) followsSchema(tool sdk.Tool) bool {
 	return p.exact(tool) || p.reply.CallConstraints && !p.loose
 }

@@ -12,7 +12,7 @@ type reader struct {
 	text, thoughts prose
 	thinking       bool
 	called         bool
-	// trial says that this reader only tries whether a stray call is one.
+	// trial says that this reader only tests whether some misplaced text is a call.
 	trial bool
 }
 
@@ -37,19 +37,19 @@ func (r *reader) reasoning() {
 		if r.text.write(r.space()); !r.accept(f.Open) {
 			// Some models close the reasoning without opening it, to skip it.
 			if !r.formatted() && r.accept(f.Close) {
-				r.text.mark()
+				r.text.atMarker()
 			}
 			return
 		}
 	case !r.reply.Continued:
-		// Some models repeat the mark with which the prompt ends.
+		// Some models repeat the marker with which the prompt ends.
 		r.expect(f.Open)
 	}
 	r.think(f.Close)
-	r.text.mark()
+	r.text.atMarker()
 }
 
-// think reads reasoning, and the mark that ends it.
+// think reads reasoning, and the marker that ends it.
 func (r *reader) think(end string) {
 	r.thinking, r.inMarkup = true, false
 	stops := []string{end}
@@ -58,20 +58,20 @@ func (r *reader) think(end string) {
 	}
 	for r.until(r.thoughts.write, stops...) {
 		if r.accept(end) {
-			r.thoughts.mark()
+			r.thoughts.atMarker()
 			r.thinking = false
 			return
 		}
-		r.thoughts.write(r.stray((*reader).markedCalls, end))
+		r.thoughts.write(r.tryMisplaced((*reader).markedCalls, end))
 	}
 }
 
 func (r *reader) answer() {
 	if r.formatted() {
 		// Only JSON goes with tools, and white space before it means nothing.
-		if r.held {
+		if r.constrained {
 			r.space()
-			r.expect(r.reply.Tools.lead...)
+			r.expect(r.reply.Tools.preamble...)
 			r.space()
 		}
 		if r.at(r.openers...) == "" {
@@ -81,16 +81,16 @@ func (r *reader) answer() {
 	}
 
 	if r.inMarkup = r.inMarkup && r.called || r.forced(); r.forced() {
-		r.text.mark()
+		r.text.atMarker()
 	}
 	for r.text.write(r.space()); r.accept(r.wrappers...); r.text.write(r.space()) {
-		r.text.mark()
+		r.text.atMarker()
 	}
-	r.bareAnswer()
+	r.unmarkedAnswer()
 	dropped := r.wrappers
-	for stops := slices.Concat(dropped, r.openers); r.until(r.say, stops...); {
+	for stops := slices.Concat(dropped, r.openers); r.until(r.writeText, stops...); {
 		if r.accept(r.wrappers...) || r.at(r.openers...) == "" && r.accept(dropped...) {
-			r.text.mark()
+			r.text.atMarker()
 			continue
 		}
 		first := !r.called
@@ -102,24 +102,24 @@ func (r *reader) answer() {
 	}
 }
 
-// bareAnswer takes an answer that is nothing but an object naming a tool for a call.
-func (r *reader) bareAnswer() {
+// unmarkedAnswer treats an answer as a call if it is nothing but a JSON object that names a tool.
+func (r *reader) unmarkedAnswer() {
 	if len(r.tools) > 0 && !r.reply.Continued && r.at("{", fence) != "" && r.at(r.openers...) == "" {
-		r.unread(r.stray((*reader).bareCalls))
+		r.unread(r.tryMisplaced((*reader).unmarkedCalls))
 	}
 }
 
-// verbatim reads the rest of a reply that a format holds, in which nothing is a mark.
+// verbatim reads the rest of a reply that follows a response format, in which nothing is a marker.
 func (r *reader) verbatim() {
-	// An engine allows these after the reasoning. Any other white space is the format's.
-	if r.text.afterMark {
+	// An engine allows these line breaks after the reasoning. Any other white space belongs to the formatted answer.
+	if r.text.afterMarker {
 		r.accept("\n\n", "\n")
 	}
 	r.text.end()
 	r.until(r.out.text)
 }
 
-func (r *reader) say(text string) {
+func (r *reader) writeText(text string) {
 	r.text.write(text)
-	r.inMarkup = r.inMarkup && r.text.afterMark
+	r.inMarkup = r.inMarkup && r.text.afterMarker
 }

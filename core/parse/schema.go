@@ -44,10 +44,11 @@ func typeOf(value gjson.Result) types {
 	return nullType
 }
 
-// bare reports that a string can go without quotes, and never be taken for a value that breaks the schema.
-func (t types) bare() bool { return t&^nullType == stringType }
+// unquoted reports whether a string of these types can be written without quotes and never be read as a value that
+// breaks the schema.
+func (t types) unquoted() bool { return t&^nullType == stringType }
 
-// beginnings are those of the values that are not strings.
+// beginnings returns the text with which a value of these types can begin, strings excepted.
 func (t types) beginnings() (all []string) {
 	for i, words := range []string{"", "- 0 1 2 3 4 5 6 7 8 9", "true false True False", "null None", "[", "{"} {
 		if t&(1<<i) != 0 {
@@ -57,16 +58,16 @@ func (t types) beginnings() (all []string) {
 	return all
 }
 
-// maxReferences bounds the work on a schema. What any further one points to may be of any type.
+// maxReferences bounds the work on a schema. Any further reference is taken to allow every type.
 const maxReferences = 256
 
-// schema is a tool's parameters, read as far as formats with tags need.
+// schema is a tool's parameter schema, read as far as tagged formats need.
 type schema struct {
 	root gjson.Result
 	// object is the root, or what the root refers to.
 	object gjson.Result
-	// place is the pointer to it.
-	place      string
+	// pointer is the JSON pointer to object.
+	pointer    string
 	properties map[string]gjson.Result
 	// keys are the properties, and then any other that is required.
 	keys     []string
@@ -80,16 +81,16 @@ type schema struct {
 func newSchema(parameters json.RawMessage) schema {
 	s := schema{root: gjson.ParseBytes(parameters), required: map[string]bool{}, allowed: map[string]types{}, referred: map[string]types{}}
 	if s.object = s.root; !isSet(s.root, "properties") && isSet(s.root, "$ref") {
-		// One that cannot be followed stays at the top, where a strict tool is refused for it.
+		// A reference that cannot be followed stays at the top, where it gets a strict tool refused.
 		if ref := s.root.Get("$ref").Str; s.follow(ref).IsObject() {
-			s.object, s.place = s.follow(ref), ref[1:]
+			s.object, s.pointer = s.follow(ref), ref[1:]
 		}
 	}
-	// A model may still write a parameter that the schema has no room for.
-	s.others = cmp.Or(s.narrow(s.object.Get("additionalProperties")), anyType)
+	// A model may write an undeclared parameter even if the schema forbids it.
+	s.others = cmp.Or(s.allowedTypes(s.object.Get("additionalProperties")), anyType)
 	s.properties = s.object.Get("properties").Map()
 	for key, part := range s.object.Get("properties").ForEach {
-		s.keys, s.allowed[key.Str] = append(s.keys, key.Str), s.narrow(part)
+		s.keys, s.allowed[key.Str] = append(s.keys, key.Str), s.allowedTypes(part)
 	}
 	for _, key := range s.object.Get("required").Array() {
 		if !s.names(key.Str) {
@@ -108,7 +109,7 @@ func (s schema) typesOf(key string) types {
 	// It may be declared in one of the schemas that the whole is made of.
 	var allowed types
 	for _, part := range s.children(s.object, "properties."+gjson.Escape(key)) {
-		allowed |= s.narrow(part)
+		allowed |= s.allowedTypes(part)
 	}
 	return cmp.Or(allowed, s.others)
 }
@@ -181,7 +182,7 @@ func (s schema) names(key string) bool {
 	return declared || s.required[key]
 }
 
-// isSet takes null for absent.
+// isSet reports whether a keyword is present and not null.
 func isSet(node gjson.Result, keyword string) bool { return node.Get(keyword).Type != gjson.Null }
 
 // isOpen reports that the schema takes arguments without naming any.
@@ -203,17 +204,18 @@ func (s schema) follow(ref string) gjson.Result {
 	return node
 }
 
-func (s schema) narrowReference(ref string) types {
+func (s schema) referenceTypes(ref string) types {
 	if _, seen := s.referred[ref]; !seen {
-		// This stands for a reference that is met inside itself.
+		// A reference that is met again inside itself gets this value.
 		if s.referred[ref] = anyType; len(s.referred) <= maxReferences {
-			s.referred[ref] = s.narrow(s.follow(ref))
+			s.referred[ref] = s.allowedTypes(s.follow(ref))
 		}
 	}
 	return s.referred[ref]
 }
 
-func (s schema) narrow(node gjson.Result) types {
+// allowedTypes returns the JSON types that a schema node allows.
+func (s schema) allowedTypes(node gjson.Result) types {
 	allowed := anyType
 	if node.Type == gjson.False {
 		return 0
@@ -238,37 +240,37 @@ func (s schema) narrow(node gjson.Result) types {
 		case "enum":
 			allowed &= union(value, typeOf)
 		case "anyOf":
-			allowed &= union(value, s.narrow)
+			allowed &= union(value, s.allowedTypes)
 		case "oneOf":
-			// The grammar writes null on this function's word alone, so it must be exact about null.
+			// The grammar allows null without checking the schema again, so the result must be exact about null.
 			var some, several types
 			for _, branch := range value.Array() {
-				admitted := s.narrow(branch)
+				admitted := s.allowedTypes(branch)
 				some, several = some|admitted, several|some&admitted
 			}
 			allowed &= some &^ (several & nullType)
 		case "not":
-			// zod's way to say never.
-			if allowed &^= s.narrow(value) & nullType; value.IsObject() && len(value.Map()) == 0 {
+			// zod writes its type never as {"not": {}}.
+			if allowed &^= s.allowedTypes(value) & nullType; value.IsObject() && len(value.Map()) == 0 {
 				allowed = 0
 			}
 		case "allOf":
 			for _, part := range value.Array() {
-				allowed &= s.narrow(part)
+				allowed &= s.allowedTypes(part)
 			}
 		case "$ref":
-			allowed &= s.narrowReference(value.Str)
+			allowed &= s.referenceTypes(value.Str)
 		}
 	}
 	return allowed
 }
 
-// alone returns a parameter's schema. If that has references, it is a pointer into a copy of the whole,
-// whose $id makes them start from there. also is a further keyword, with its value, or nothing.
-func (s schema) alone(key, also string) string {
-	part, place := s.part(key), "/additionalProperties"
+// standalone returns a parameter's schema in a form that needs no other. If it has references, it is a pointer into a
+// copy of the whole schema, whose $id makes them resolve there. also is a further keyword with its value, or "".
+func (s schema) standalone(key, also string) string {
+	part, pointer := s.part(key), "/additionalProperties"
 	if _, declared := s.properties[key]; declared {
-		place = "/properties/" + url.PathEscape(pointerEscaper.Replace(key))
+		pointer = "/properties/" + url.PathEscape(pointerEscaper.Replace(key))
 	}
 	if part.Type == gjson.Null {
 		return "{}"
@@ -282,5 +284,5 @@ func (s schema) alone(key, also string) string {
 	if !s.root.Get("$id").Exists() {
 		whole = `{"$id": "parameters", ` + whole[1:]
 	}
-	return `{"$ref": ` + quote("#/parameters"+s.place+place) + `, "parameters": ` + whole + strings.TrimSuffix(", "+also, ", ") + "}"
+	return `{"$ref": ` + quote("#/parameters"+s.pointer+pointer) + `, "parameters": ` + whole + strings.TrimSuffix(", "+also, ", ") + "}"
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Write returns calls as a model writes them, for a template that cannot. The arguments are JSON objects.
-// Whatever comes from a call goes through text.
+// Write returns calls as a model writes them, for a template that cannot print them. Their arguments must be JSON
+// objects. Every string that comes from a call is passed through text.
 func (f *ToolFormat) Write(calls []sdk.Call, text func(string) string) string {
 	written := make([]string, len(calls))
 	for i, call := range calls {
@@ -32,15 +32,15 @@ func (f *ToolFormat) Write(calls []sdk.Call, text func(string) string) string {
 }
 
 // fill writes the head of a reply's nth call.
-func (m marks) fill(name string, n int) string {
+func (m markers) fill(name string, n int) string {
 	var out strings.Builder
 	for i := 0; i < len(m); i++ {
 		switch {
-		case m[i] == nameSlot:
+		case m[i] == namePlaceholder:
 			out.WriteString(name)
-		case m[i] == numberedSlot:
-			out.WriteString(functions + name + ":" + strconv.Itoa(n))
-		case m[i] == idSlot:
+		case m[i] == numberedPlaceholder:
+			out.WriteString(functionsPrefix + name + ":" + strconv.Itoa(n))
+		case m[i] == idPlaceholder:
 			out.WriteString(strconv.Itoa(n))
 		case m.optionalID(i):
 			i++
@@ -54,22 +54,22 @@ func (m marks) fill(name string, n int) string {
 // head is the text before the name.
 func (o *object) head() string { return "{" + quote(o.name) + `: "` }
 
-func requote(value gjson.Result, mark string, text func(string) string) string {
+func requote(value gjson.Result, marker string, text func(string) string) string {
 	var parts []string
 	if value.Type == gjson.String {
-		return mark + text(value.Str) + mark
+		return marker + text(value.Str) + marker
 	} else if value.Type != gjson.JSON {
 		return value.Raw
 	}
 	for key, part := range value.ForEach {
-		if parts = append(parts, requote(part, mark, text)); value.IsObject() {
+		if parts = append(parts, requote(part, marker, text)); value.IsObject() {
 			parts[len(parts)-1] = text(key.Str) + ":" + parts[len(parts)-1]
 		}
 	}
 	return value.Raw[:1] + strings.Join(parts, ",") + value.Raw[len(value.Raw)-1:]
 }
 
-// write takes an object or, where tags nest, an array.
+// write returns the tags for an object or, in a format whose tags nest, for an array.
 func (t *tags) write(arguments gjson.Result, text func(string) string) string {
 	var written []string
 	for key, value := range arguments.ForEach {
@@ -82,14 +82,14 @@ func (t *tags) write(arguments gjson.Result, text func(string) string) string {
 		} else if value.Type == gjson.JSON && t.item != "" {
 			body = t.write(value, text)
 		}
-		middle := strings.Replace(t.middle.String(), typeSlot, strings.Join(t.labelsOf(typeOf(value)), ""), 1)
+		middle := strings.Replace(t.middle.String(), typePlaceholder, strings.Join(t.labelsOf(typeOf(value)), ""), 1)
 		written = append(written, t.key+name+middle+t.pad+body+t.pad+t.closing(name))
 	}
 	return strings.Join(written, t.gap)
 }
 
 // closing is the tag that ends the value of that key.
-func (t *tags) closing(key string) string { return strings.Replace(t.end, keySlot, key, 1) }
+func (t *tags) closing(key string) string { return strings.Replace(t.end, keyPlaceholder, key, 1) }
 
 // labelsOf returns the words for any of those types.
 func (t *tags) labelsOf(kinds types) (words []string) {

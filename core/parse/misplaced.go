@@ -13,19 +13,19 @@ import (
 
 const fence = "```"
 
-// stray tries to read calls that are out of place: inside the reasoning, or without their marks. They count only
-// if they are whole and end the reply, so they are held back until then. Otherwise it returns the text that it read.
-func (r *reader) stray(read func(*reader), stops ...string) (text string) {
-	// No grammar holds such a call.
+// tryMisplaced tries to read calls that are inside the reasoning, or lack their markers. They count only if they are
+// complete and end the reply, so they are held back until then. Otherwise it returns the text that it read.
+func (r *reader) tryMisplaced(read func(*reader), stops ...string) (text string) {
+	// No grammar has constrained such a call.
 	plan := *r.Plan
-	plan.held, plan.promised, plan.anyExact = false, false, false
+	plan.constrained, plan.guaranteed, plan.anyExact = false, false, false
 	t := &reader{Plan: &plan, trial: true}
 	t.text.emit = t.out.text
 	var seen strings.Builder
 	t.wait = func(struct{}) bool {
 		piece := r.next(stops)
 		seen.WriteString(piece)
-		t.rest, t.ended, t.cut = t.rest+piece, piece == "", r.rest != "" || r.cut
+		t.rest, t.ended, t.truncated = t.rest+piece, piece == "", r.rest != "" || r.truncated
 		return !t.ended
 	}
 	read(t)
@@ -39,12 +39,12 @@ func (r *reader) stray(read func(*reader), stops ...string) (text string) {
 
 	pieces := t.out.take()
 	calls := callsIn(pieces)
-	if len(calls) == 0 || t.text.written || !t.atEnd() || t.cut ||
-		slices.ContainsFunc(calls, func(c sdk.Call) bool { return !meets(c.Arguments, r.tools[c.Name]) }) {
+	if len(calls) == 0 || t.text.written || !t.atEnd() || t.truncated ||
+		slices.ContainsFunc(calls, func(c sdk.Call) bool { return !validArguments(c.Arguments, r.tools[c.Name]) }) {
 		r.unread(t.rest)
 		return seen.String()[:seen.Len()-len(t.rest)]
 	}
-	r.thoughts.mark()
+	r.thoughts.atMarker()
 	for _, c := range calls {
 		r.beginCall(c.Name)
 		r.out.arguments(c.Arguments)
@@ -60,8 +60,8 @@ func (r *reader) markedCalls() {
 	}
 }
 
-// bareCalls reads objects that name tools, which a fence may surround.
-func (r *reader) bareCalls() {
+// unmarkedCalls reads JSON objects that name tools, which a code fence may surround.
+func (r *reader) unmarkedCalls() {
 	keys := nameAndArguments
 	if f := r.reply.Tools; f != nil && f.object != nil {
 		keys = f.object
@@ -72,7 +72,7 @@ func (r *reader) bareCalls() {
 	}
 	for r.space(); r.at("{") != ""; r.space() {
 		if !r.object(keys, false) {
-			r.say("{")
+			r.writeText("{")
 			return
 		}
 	}
@@ -95,8 +95,8 @@ func callsIn(pieces []Piece) (calls []sdk.Call) {
 
 var reference = regexp.MustCompile(`"\$(ref|dynamicRef|recursiveRef)":`)
 
-// meets reports whether arguments are valid and, for a strict tool, can be seen to meet its schema.
-func meets(arguments string, tool sdk.Tool) bool {
+// validArguments reports whether arguments are valid JSON and, for a strict tool, can be shown to meet its schema.
+func validArguments(arguments string, tool sdk.Tool) bool {
 	if valid := IsArguments(arguments); !valid || !tool.Strict {
 		return valid
 	}

@@ -10,8 +10,9 @@ import (
 	"github.com/tacho/tacho/core/internal/effort"
 )
 
-// habits are the shapes in which a template wants messages and tools. Like its roles, they are found by trial.
-type habits struct {
+// caps says what a template can print, and in what form it needs messages and tools. Templates declare none of this, so
+// it is found by rendering probes.
+type caps struct {
 	// typedContent says that text is printed only from a list of parts.
 	typedContent             bool
 	printsTools, printsCalls bool
@@ -26,17 +27,17 @@ type habits struct {
 	textOrReasoning, textHidesCalls bool
 }
 
-// plainHistory reports that the template knows nothing of tools.
-func (h habits) plainHistory() bool { return !h.printsTools && !h.printsCalls }
+// ignoresTools reports whether the template prints neither tools nor calls.
+func (h caps) ignoresTools() bool { return !h.printsTools && !h.printsCalls }
 
 // try renders messages that need no masking.
 func (t *Template) try(extra map[string]jinja.Value, messages ...message) (string, error) {
-	vars := variables(t.habits.values(messages), messages[len(messages)-1].role != roleAssistant, "", "")
+	vars := variables(t.caps.values(messages), messages[len(messages)-1].role != roleAssistant, "", "")
 	maps.Copy(vars, extra)
 	return t.program.Render(vars, bounded.InputSize{Messages: len(messages)})
 }
 
-// withSwitches returns a probe's variables: that one, and the switches for thinking.
+// withSwitches returns a probe's variables: the named one, and the switches for thinking.
 func withSwitches(thinking bool, name string, value jinja.Value) map[string]jinja.Value {
 	vars := map[string]jinja.Value{name: value}
 	for _, name := range effort.Switches {
@@ -47,19 +48,19 @@ func withSwitches(thinking bool, name string, value jinja.Value) map[string]jinj
 
 func (t *Template) probeContent() {
 	if _, printed := t.probe(roleUser); !printed {
-		t.habits.typedContent = true
-		_, t.habits.typedContent = t.probe(roleUser)
+		t.caps.typedContent = true
+		_, t.caps.typedContent = t.probe(roleUser)
 	}
 }
 
 // probeTools finds how the template takes tools.
 func (t *Template) probeTools() {
 	const name, nineID = probeTool, "probeid01"
-	// Some templates leave it to the id to name the tool.
+	// Some templates print only a call's id, and expect the tool's name to be part of it.
 	longID := numberedID(name, 7)
-	h := &t.habits
+	h := &t.caps
 	render := func(messages ...message) string { return t.afterQuestion(true, messages...) }
-	h.printsTools = strings.Contains(t.offer(), name)
+	h.printsTools = strings.Contains(t.toolsPrompt(), name)
 
 	var asks, result message
 	var text string
@@ -93,7 +94,7 @@ func (t *Template) probeTools() {
 }
 
 // values returns messages as the template wants them.
-func (h habits) values(messages []message) []jinja.Value {
+func (h caps) values(messages []message) []jinja.Value {
 	values := make([]jinja.Value, len(messages))
 	for i, m := range messages {
 		if h.textHidesCalls && len(m.calls) > 0 {
@@ -126,11 +127,12 @@ func (h habits) values(messages []message) []jinja.Value {
 	return values
 }
 
-func (h habits) callValues(calls []call) jinja.Value {
+func (h caps) callValues(calls []call) jinja.Value {
 	values := make([]jinja.Value, len(calls))
 	for i, c := range calls {
 		if h.stringArguments {
-			// The client's own text could hide a control token behind escapes, for a template that decodes it.
+			// The arguments are encoded anew. The client's own JSON could hide a control token behind escapes, which a
+			// template might decode.
 			c.arguments = jinja.NewString(toJSON(c.arguments))
 		}
 		values[i] = object("id", c.id, "type", "function", "function", object("name", c.name, "arguments", c.arguments))
