@@ -37,7 +37,7 @@ func (l *loader) checkTLS(t *TLS) {
 	t.Certificate = &pair
 }
 
-// checkOrigins spells each as a browser does.
+// checkOrigins checks each origin, and rewrites it as a browser would send it.
 func (l *loader) checkOrigins(origins []string) {
 	for i, written := range origins {
 		if written == "*" {

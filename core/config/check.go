@@ -105,7 +105,7 @@ func (l *loader) expandCommand(path keyPath, words []string) {
 	}
 }
 
-// checkEngineName matters because the name becomes part of a program's name, and a folder in data_dir.
+// checkEngineName restricts the name, because it becomes part of a program's name and a folder in data_dir.
 func (l *loader) checkEngineName(path keyPath, name string) {
 	if !namePattern.MatchString(name) {
 		l.fail(path, `%q cannot name an engine. Use letters, digits, "-", "_" and "."; a path goes in an engine block's command.`, name)

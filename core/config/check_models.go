@@ -4,13 +4,21 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/tacho/tacho/core/parse"
 )
 
 var devicePattern = regexp.MustCompile(`^[a-z][a-z0-9]*:(0|[1-9][0-9]*)$`)
 
-// checkModelsDir keeps a server of one source to that. A variable gives way, as an image may set it for every container.
+// These are the names of package parse's formats. A test keeps the lists equal, so that config need not import it.
+var (
+	toolParsers = []string{
+		"deepseek-r1", "deepseek-v3.1", "deepseek-v4", "glm", "harmony", "hermes", "kimi", "llama3", "mistral", "mistral-nemo",
+		"none", "qwen3-coder",
+	}
+	reasoningParsers = []string{"apertus", "gemma4", "granite", "harmony", "mistral", "none", "think"}
+)
+
+// checkModelsDir refuses models_dir together with a SOURCE. If it comes from a variable it is ignored instead, since a
+// container image may set that for every container.
 func (l *loader) checkModelsDir(c *Config) {
 	if !l.OneModel() || !c.findsModels() {
 		return
@@ -22,7 +30,8 @@ func (l *loader) checkModelsDir(c *Config) {
 
 const ifPulled = "For a model that a client has pulled, set models_dir, which may be []."
 
-// findsModels reports that the config may name models that have no source in it. An empty models_dir leaves the pulled ones.
+// findsModels reports whether models are discovered, so that the config may name ones that it gives no source for. With
+// an empty models_dir, those are the models that clients pulled.
 func (c *Config) findsModels() bool { return c.ModelsDir != nil }
 
 func (l *loader) checkModels(c *Config) {
@@ -36,7 +45,7 @@ func (l *loader) checkModels(c *Config) {
 			`or set models_dir. With models_dir = [], only what clients pull is served.`)
 	}
 	l.checkSharedKeys(modelDefaults, &c.ModelDefaults)
-	c.ModelDefaults.Draft = c.ModelDefaults.Draft.withoutDemands(func(string) bool { return true })
+	c.ModelDefaults.Draft = c.ModelDefaults.Draft.withoutInheritedTrue(func(string) bool { return true })
 	if !l.OneModel() {
 		l.checkSharedDefaults(c.ModelDefaults.Defaults)
 	}
@@ -46,7 +55,7 @@ func (l *loader) checkModels(c *Config) {
 		for label, p := range m.Presets {
 			l.checkEffort(path.child("preset").child(label), p.ReasoningEffort)
 		}
-		m.Draft = m.Draft.withoutDemands(func(key string) bool { return l.isInherited(path, string(keyPath("draft").child(key))) })
+		m.Draft = m.Draft.withoutInheritedTrue(func(key string) bool { return l.isInherited(path, string(keyPath("draft").child(key))) })
 		m.sharedContext = l.isInherited(path, "context")
 		if m.Pinned && l.isInherited(path, "ttl") {
 			m.TTL = 0
@@ -81,21 +90,22 @@ func (l *loader) checkSharedKeys(path keyPath, m *Model) {
 			l.fail(path.child("chat_template"), "chat_template: %s", sentence(err))
 		}
 	}
-	l.checkChoice(path.child("tool_parser"), m.ToolParser, parse.ToolFormats)
-	l.checkChoice(path.child("reasoning_parser"), m.ReasoningParser, parse.ReasoningFormats)
+	l.checkParser(path.child("tool_parser"), m.ToolParser, toolParsers)
+	l.checkParser(path.child("reasoning_parser"), m.ReasoningParser, reasoningParsers)
 	if m.Draft.Source != "" {
 		m.Draft.Source = l.checkSource(path.child("draft").child("source"), m.Draft.Source)
 	}
 }
 
-// checkEffort refuses other ways to say none. Any word may be a template's own level, so these would turn thinking on.
+// checkEffort refuses other ways to write "none". An unknown word may be a template's own level, so these would turn
+// thinking on.
 func (l *loader) checkEffort(block keyPath, effort string) {
 	if slices.Contains([]string{"off", "no", "false", "disabled", "no_think", "0"}, strings.ToLower(effort)) {
 		l.fail(block.child("reasoning_effort"), `%q is no level of effort. To turn thinking off, write "none".`, effort)
 	}
 }
 
-// checkUpstream refuses what the engine could only after the source had been downloaded.
+// checkUpstream refuses a source for an upstream model. The engine would too, but only after the download.
 func (l *loader) checkUpstream(path keyPath, m Model) {
 	if m.Source != "" {
 		l.fail(path.child("source"), "the upstream engine takes no source. Remove it: options.model names the upstream's model.")
@@ -105,7 +115,7 @@ func (l *loader) checkUpstream(path keyPath, m Model) {
 	}
 }
 
-func (l *loader) checkChoice(path keyPath, parser string, known []string) {
+func (l *loader) checkParser(path keyPath, parser string, known []string) {
 	if parser != "" && !slices.Contains(known, parser) {
 		l.fail(path, "there is no parser %q. %s", parser, suggest(parser, known))
 	}

@@ -15,7 +15,7 @@ type Config struct {
 	Listen string `koanf:"listen" default:"127.0.0.1:8080" example:"\"127.0.0.1:8080\""`
 	// DataDir is absolute. It may not exist yet.
 	DataDir string `koanf:"data_dir" path:"true" example:"\"/var/lib/tacho\""`
-	// OneModel is that of the [Options]. Such a server serves no found or pulled model.
+	// OneModel is the result of [Options.OneModel]. Such a server serves no found or pulled model.
 	OneModel bool `koanf:"-"`
 	// ModelsDir lists absolute folders, whose models are served without a block. It is nil unless it is set. See [Config.With].
 	ModelsDir []string `koanf:"models_dir" path:"true" example:"[\"~/models\"]"`
@@ -40,7 +40,7 @@ type Config struct {
 	Keys         map[string]Key    `koanf:"key"`
 	Models       map[string]Model  `koanf:"model"`
 	Engines      map[string]Engine `koanf:"engine"`
-	// ModelDefaults has been applied to Models, but for its Defaults, which [Config.Entries] applies.
+	// ModelDefaults has already been applied to Models, except for its Defaults, which [Config.Entries] applies.
 	ModelDefaults Model `koanf:"model_defaults" shared:"true"`
 	// Dir is where relative sources start: the config file's folder, or the working directory.
 	Dir      string   `koanf:"-"`
@@ -63,7 +63,7 @@ type CORS struct {
 	Origins []string `koanf:"origins" example:"[\"https://chat.example.com\"]"`
 }
 
-// Memory holds the budgets for loaded models. Nil is what the machine has.
+// Memory holds the budgets for loaded models. A nil budget means the machine's memory.
 type Memory struct {
 	RAM  *Bytes `koanf:"ram" example:"\"20GB\""`
 	VRAM *Bytes `koanf:"vram" example:"\"22GB\""`
@@ -73,7 +73,8 @@ type Memory struct {
 type History struct {
 	Retention   time.Duration `koanf:"retention" default:"720h" example:"\"30d\""`
 	MaxRequests int           `koanf:"max_requests" default:"1000000" min:"0" example:"1000000"`
-	// Adopt says that the records and Responses of schema 1, which name no server, are this one's.
+	// Adopt makes this server the owner of the records and Responses from schema 1 of the history, which name no
+	// server.
 	Adopt bool `koanf:"adopt"`
 }
 
@@ -90,7 +91,7 @@ type Report struct {
 	Cache bool `koanf:"cache" default:"true"`
 }
 
-// Cache is the room for prefixes that have left a model's KV cache.
+// Cache sizes the RAM and disk caches for prefixes that have left a model's KV cache.
 type Cache struct {
 	// RAM is for each loaded model. Nil leaves the choice to its engine.
 	RAM  *Bytes `koanf:"ram" example:"\"4GB\""`
@@ -100,7 +101,7 @@ type Cache struct {
 // Bytes is a size, which is written with a unit.
 type Bytes int64
 
-// CacheSpec is the cache as an engine sees it.
+// CacheSpec returns the cache's settings as an engine gets them.
 func (c *Config) CacheSpec() sdk.Cache {
 	return sdk.Cache{RAM: opt((*int64)(c.Cache.RAM)), Disk: int64(c.Cache.Disk), Dir: filepath.Join(c.DataDir, "cache")}
 }
@@ -119,7 +120,7 @@ type Key struct {
 	TokensPerMinute int `koanf:"tokens_per_minute" min:"0" example:"20000"`
 }
 
-// HighestPriority is that of the key's requests, unless they lower it.
+// HighestPriority returns the priority of the key's requests. A request may only lower it.
 func (k Key) HighestPriority() sdk.Priority {
 	return map[string]sdk.Priority{"low": sdk.PriorityLow, "high": sdk.PriorityHigh}[k.Priority]
 }
@@ -135,7 +136,7 @@ func (k Key) Digest() [32]byte {
 	return digest
 }
 
-// DefaultEngines are asked in turn about a model that names no engine.
+// DefaultEngines are tried in this order for a model that names no engine.
 var DefaultEngines = []string{"ggml", "exl"}
 
 const upstreamEngine = "upstream"
@@ -143,7 +144,7 @@ const upstreamEngine = "upstream"
 // OwnEngines come with Tacho.
 var OwnEngines = append([]string{upstreamEngine}, DefaultEngines...)
 
-// Model is a model to serve. A zero number leaves the choice to the engine. A key tagged own is not for model_defaults.
+// Model is a model to serve. A zero number leaves the choice to the engine.
 type Model struct {
 	// Engine is empty for the first of [DefaultEngines] that can run the source.
 	Engine string `koanf:"engine" example:"\"ggml\""`
@@ -170,21 +171,22 @@ type Model struct {
 	Draft    Draft             `koanf:"draft"`
 	// Options have passed the engine's schema or, with no Engine, that of the likeliest one.
 	Options sdk.Values `koanf:"options"`
-	// SharedOptions names those of Options that model_defaults gave. An engine that lacks one does not get it.
+	// SharedOptions names the Options that came from model_defaults. An engine gets only those that it declares.
 	SharedOptions []string `koanf:"-"`
 	// AnyName makes the model answer to every name, as under `serve SOURCE` without --name.
 	AnyName bool `koanf:"-"`
-	// Unchecked is why the model is never loaded: its engine could not say what its options are, or it was found broken.
+	// Unchecked, if set, is why the model is never loaded: its engine could not describe its options, or it was
+	// discovered with a fault.
 	Unchecked error `koanf:"-"`
-	// Found says that the source is not the config's, but came from [Config.With].
+	// Found says that the source was discovered (see [Config.With]), and not written in the config.
 	Found bool `koanf:"-"`
 	// Stamp changes with the files of a found model.
 	Stamp string `koanf:"-"`
-	// sharedContext says that Context is that of model_defaults.
+	// sharedContext says that Context came from model_defaults.
 	sharedContext bool
 }
 
-// Spec is the model as an engine sees it, without its sources.
+// Spec returns the model's settings as an engine gets them, without its sources.
 func (m Model) Spec() sdk.ModelSpec {
 	return sdk.ModelSpec{
 		Draft:   m.Draft.spec(),
@@ -192,7 +194,8 @@ func (m Model) Spec() sdk.ModelSpec {
 	}
 }
 
-// Draft is about speculative decoding. True insists on a kind of draft, false turns it off, and nil leaves it to the engine.
+// Draft configures speculative decoding. For each kind of draft, true requires it, false turns it off, and nil leaves
+// the choice to the engine.
 type Draft struct {
 	NGram *bool `koanf:"ngram"`
 	MTP   *bool `koanf:"mtp"`

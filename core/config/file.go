@@ -15,7 +15,8 @@ import (
 // maxTextSize stops a model, named by mistake, from being read into memory.
 const maxTextSize = 4 << 20
 
-// readFile fills the file's layer. It returns false if the file is too broken for further checks to be true.
+// readFile fills the file's layer. It returns false if the file is so broken that further checks would report false
+// mistakes.
 func (l *loader) readFile(y layer) bool {
 	if l.File == "" {
 		return true
@@ -38,7 +39,7 @@ func (l *loader) readFile(y layer) bool {
 			l.add(at, "", "%s. %s The file must be HCL, saved as UTF-8.", d.Summary, d.Detail)
 			return false
 		}
-		// After the first error in a line, the parser is guessing.
+		// After the first error in a line, the parser's further errors are unreliable.
 		if !seen[at.line] {
 			l.add(at, "", "%s. %s", d.Summary, d.Detail)
 		}

@@ -107,7 +107,7 @@ func (l *loader) readAssignment(y layer, assignment string, targets map[string]t
 }
 
 func (l *loader) suggestFlag(key string, keys []string) string {
-	// The keys of model_defaults would double the list.
+	// The keys of model_defaults are left out, as they would double the list.
 	shared := func(key string) bool { return strings.HasPrefix(key, string(modelDefaults)+".") }
 	if !shared(key) {
 		keys = slices.DeleteFunc(keys, shared)

@@ -10,9 +10,10 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// With returns the config with the models that were found in folders or pulled, by their names. Of each it takes
-// Source, Context, ChatTemplate, Defaults, Options, Stamp and Unchecked. The config comes first: a block
-// with no source sets keys for the found model of its name, and any other hides those with its names or its source.
+// With returns a copy of the config that includes the models found in folders or pulled, which are given by name. Of
+// each it uses Source, Context, ChatTemplate, Defaults, Options, Stamp and Unchecked.
+// The config wins. A block with no source sets keys for the found model of its name. A block with a source hides any
+// found model that has one of its names, or the same source.
 func (c *Config) With(found map[string]Model) *Config {
 	next, taken, used := *c, c.targets(), c.sourcesInUse()
 	next.Models = map[string]Model{}
@@ -40,12 +41,12 @@ func (c *Config) With(found map[string]Model) *Config {
 	return &next
 }
 
-// LacksSource reports a block that can only be about a found model.
+// LacksSource reports whether the block has no source but needs one, so that it can only refer to a found model.
 func (m Model) LacksSource() bool {
 	return m.Source == "" && (m.Engine == "" || slices.Contains(DefaultEngines, m.Engine))
 }
 
-// over completes a block with what came with a found model, which counts for more than model_defaults.
+// over completes a block with a found model's settings. They win over model_defaults, but not over the block's own.
 func (m Model) over(found Model) Model {
 	m.Source, m.Found, m.Unchecked = found.Source, true, cmp.Or(m.Unchecked, found.Unchecked)
 	m.Stamp = found.Stamp
@@ -64,7 +65,7 @@ func (m Model) over(found Model) Model {
 	return m
 }
 
-// resolveNames spells the found models that keys and default_model name as they are listed.
+// resolveNames rewrites the model names in keys and default_model to the names under which those models are listed.
 func (c *Config) resolveNames() {
 	targets := c.targets()
 	resolve := func(name string) string {
@@ -84,7 +85,8 @@ func (c *Config) resolveNames() {
 	}
 }
 
-// Missing lists the names in keys and default_model that no model has, as one in models_dir may come and go.
+// Missing lists the names in keys and default_model that no model has. That is not an error, as a model in models_dir
+// may come and go.
 func (c *Config) Missing() []string {
 	names, targets := []string{c.DefaultModel}, c.targets()
 	for _, k := range c.Keys {
@@ -94,7 +96,7 @@ func (c *Config) Missing() []string {
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" || targets[name] != "" })
 }
 
-// sources are what the blocks serve.
+// sources holds the files and Hugging Face references that the model blocks serve.
 type sources struct {
 	files      []os.FileInfo
 	references []string
@@ -115,7 +117,8 @@ func (c *Config) sourcesInUse() (s sources) {
 	return s
 }
 
-// has takes a found model, whose name is its reference if it is in the Hugging Face cache.
+// has reports whether a block already serves a found model. A model in the Hugging Face cache is named by its
+// reference.
 func (s sources) has(name, path string) bool {
 	if named := slices.Contains(s.references, name); named || len(s.files) == 0 {
 		return named

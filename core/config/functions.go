@@ -11,7 +11,7 @@ import (
 	"github.com/tacho/tacho/core/internal/userfile"
 )
 
-// functions are what the file may call, to keep secrets out of it.
+// functions returns the functions that the file may call, which keep secrets out of it.
 func (l *loader) functions(path keyPath, written *spellings) *hcl.EvalContext {
 	env := func(name string) (string, error) {
 		l.noteVariable(path, name)

@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// Identity tells a server from the others that share its data_dir.
+// Identity distinguishes a server from the others that share its data_dir.
 type Identity struct {
 	// Name stays the same across edits, reloads and restarts. It is stored, so its form can never change.
 	Name string

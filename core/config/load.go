@@ -13,7 +13,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Options are the inputs of [Load]. The functions are required.
+// Options are the inputs of [Load]. Each function is required unless its comment says otherwise.
 type Options struct {
 	// File is the config file, if there is one.
 	File string
@@ -34,11 +34,12 @@ type Options struct {
 	Describe func(name string, blocks map[string]Engine) (sdk.Plugin, error)
 	// ChooseEngine says which of [DefaultEngines] takes a source, or "" if it cannot tell without downloading.
 	ChooseEngine func(source, dir string, blocks map[string]Engine) string
-	// Inspect has an engine look at the options of a model that has no source.
+	// Inspect has an engine check the options of a model that needs no source.
 	Inspect func(m Model, blocks map[string]Engine) error
 	// BeforeChecks, which may be nil, sees the merged config before any engine is started.
 	BeforeChecks func(*Config)
-	// Excuse, which may be nil, accepts an engine's error as its model's problem, and not the config's.
+	// Excuse, which may be nil, reports whether an engine's error should fail only that model, and not the whole
+	// config.
 	Excuse func(model string, err error) bool
 	// CheckTemplate says whether a chat template can be read and compiled.
 	CheckTemplate func(path string) error
@@ -87,15 +88,16 @@ type loader struct {
 	// readForKeys names the variables that env() read for a key's secret.
 	readForKeys []string
 	workDir     string
-	// text is the file's.
+	// text is the content of the file.
 	text []byte
 	// top is the origin of the configuration as a whole.
 	top origin
 	// labels lists the labelled blocks of each kind, in the order of their declaration.
 	labels map[keyPath][]string
-	// origins knows each labelled block and, after merge, the value that won for each key.
+	// origins holds where each labelled block was declared and, after merge, where the winning value of each key was
+	// set.
 	origins map[keyPath]origin
-	// plugins remembers what Describe said.
+	// plugins caches the results of Describe.
 	plugins map[string]description
 }
 
@@ -131,7 +133,7 @@ func newLoader(o Options) (*loader, error) {
 // outside returns the origin of a variable or a flag.
 func (l *loader) outside(name string) origin { return origin{name: name, dir: l.workDir} }
 
-// layer is what one source of settings says.
+// layer holds the values from one source of settings: the defaults, the file, the variables or the flags.
 type layer struct {
 	values  map[string]any
 	origins map[keyPath]origin
@@ -191,7 +193,7 @@ func (l *loader) defaults() layer {
 
 // merge lets each layer override those before it.
 func (l *loader) merge(layers ...layer) (*Config, error) {
-	// A block with nothing in it must still exist, to be told what it lacks.
+	// An empty block must still exist, so that its missing keys are reported.
 	blocks := newLayer()
 	for path := range l.origins {
 		blocks.values[string(path)] = map[string]any{}

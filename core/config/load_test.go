@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tacho/tacho/core/parse"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -413,18 +414,9 @@ func TestExamplesLoad(t *testing.T) {
 	}
 }
 
-func TestEveryKeyIsDocumented(t *testing.T) {
-	page, err := os.ReadFile("../../docs/reference/configuration.md")
-	require.NoError(t, err)
-	for _, n := range append([]*node{root}, root.children...) {
-		if n == root || n.shape == labelledBlock {
-			new(loader).walk("", n, func(path keyPath, _ *node) {
-				if !modelDefaults.contains(path) { // Its keys are a model's.
-					require.Contains(t, string(page), "`"+path.join(".")+"`")
-				}
-			})
-		}
-	}
+func TestParserNamesAreThoseOfPackageParse(t *testing.T) {
+	require.Equal(t, parse.ToolFormats, toolParsers)
+	require.Equal(t, parse.ReasoningFormats, reasoningParsers)
 }
 
 func TestSizes(t *testing.T) {

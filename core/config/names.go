@@ -66,7 +66,7 @@ func otherSpelling(name string) string {
 	return name + tag
 }
 
-// checkNames sees that no name has two meanings.
+// checkNames reports any name that would stand for two models or presets.
 func (l *loader) checkNames(c *Config) {
 	owners := map[string]string{}
 	for name := range c.Models {

@@ -7,7 +7,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// checkOptions holds each model's options to its engine's schema.
+// checkOptions checks each model's options against its engine's schema.
 func (l *loader) checkOptions(c *Config) {
 	l.convertSharedOptions(c)
 	for _, name := range l.labels[modelBlocks] {
@@ -39,7 +39,8 @@ func (l *loader) checkOptions(c *Config) {
 	}
 }
 
-// mayStart is false of an engine whose block has a mistake, which may be in its checksum.
+// mayStart reports whether the engines may be started. One whose block has a mistake may not, as the mistake may be in
+// its checksum.
 func (l *loader) mayStart(engines ...string) bool {
 	return !slices.ContainsFunc(engines, func(e string) bool { return l.failed(engineBlocks.child(e)) })
 }
@@ -48,15 +49,16 @@ func (l *loader) excused(model string, err error) bool {
 	return err != nil && l.Excuse != nil && l.Excuse(model, err)
 }
 
-// inspect finds what a schema cannot, such as options that exclude each other.
+// inspect has the engine report the mistakes that a schema cannot express, such as options that exclude each other.
 func (l *loader) inspect(c *Config, name string, m Model) {
 	if err := l.Inspect(m, c.Engines); err != nil && !l.excused(name, err) {
 		l.fail(modelBlocks.child(name).child("options").child(sdk.AsError(err).Param), "%s", sentence(err))
 	}
 }
 
-// likeliestEngine picks the schema for a model that names no engine. The source is looked at only if the
-// engines differ on the options. If it is not on this machine, the engine that knows most of them stands in.
+// likeliestEngine picks the engine whose schema checks a model that names none. The source is looked at only if some
+// engine lacks one of the options. If the source is not on this machine, the engine that declares most of the options
+// is used.
 func (l *loader) likeliestEngine(c *Config, m Model) string {
 	unknown := map[string]int{}
 	for _, engine := range DefaultEngines {

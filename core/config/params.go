@@ -6,14 +6,15 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// checkParams holds the keys of defaults and presets that are not Tacho's own to what the engines declare.
+// checkParams checks the keys of defaults and presets that are not Tacho's own against the request keys that the
+// engines declare.
 func (l *loader) checkParams(c *Config) {
 	model := root.child(string(modelBlocks))
 	defaults, preset := model.child("defaults"), model.child("preset")
 	if params := c.ModelDefaults.Defaults.Params; len(params) > 0 {
 		plugin, whole := l.sharedPlugin(c)
 		// Such keys reach the upstream engine, which takes any, only if the block names it.
-		plugin.AnyParams = plugin.AnyParams && !standsApart(upstreamEngine, c.ModelDefaults.Engine)
+		plugin.AnyParams = plugin.AnyParams && !isLoneUpstream(upstreamEngine, c.ModelDefaults.Engine)
 		l.convertParams(modelDefaults.child("defaults"), defaults, params, plugin, whole)
 	}
 	for name, m := range c.Models {
@@ -31,7 +32,8 @@ func (l *loader) checkParams(c *Config) {
 	}
 }
 
-// convertParams gives the keys their final values, in place. Unless whole, an engine has not said what it takes.
+// convertParams gives the keys their final values, in place. whole is false if some engine could not describe itself,
+// and unknown keys are then let through.
 func (l *loader) convertParams(block keyPath, n *node, params sdk.Values, plugin sdk.Plugin, whole bool) {
 	known := namesIn(plugin.Params)
 	for _, child := range n.children {
@@ -58,7 +60,8 @@ func (l *loader) convertParams(block keyPath, n *node, params sdk.Values, plugin
 	}
 }
 
-// misspells spares short names, since other servers' top_a and skew are as near to top_k and seed as any slip.
+// misspells reports whether name is probably a typo of a known key. Short names are exempt, since other servers' top_a
+// and skew are as close to top_k and seed as a typo would be.
 func misspells(name string, known []string) bool {
 	return len(name) > 5 && didYouMean(name, known) != ""
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/tacho/tacho/core/internal/userfile"
 )
 
-// absolute expands ~ and starts a relative path at dir. An error follows the key's name.
+// absolute expands ~, and resolves a relative path against dir. An error's text is written to follow the key's name.
 func (l *loader) absolute(path, dir string) (string, error) {
 	return userfile.Absolute(path, dir, l.environ["HOME"])
 }

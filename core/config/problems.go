@@ -58,7 +58,7 @@ func (p *problems) err() error {
 	return errors.Join(errs...)
 }
 
-// sentence makes another package's error fit in front of a suggestion.
+// sentence returns an error's text with a full stop, so that a suggestion can follow it.
 func sentence(err error) string {
 	text := strings.TrimSpace(err.Error())
 	if strings.HasSuffix(text, ".") || strings.HasSuffix(text, "?") {

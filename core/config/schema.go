@@ -140,7 +140,7 @@ func (n *node) addFields(t reflect.Type) {
 	}
 }
 
-// takesAnyKey reports a block with keys that only an engine can check.
+// takesAnyKey reports whether a block takes keys that only an engine can check.
 func (n *node) takesAnyKey() bool { return n.open || n.shape == optionsBlock }
 
 func bound(tag reflect.StructTag, name string) sdk.Opt[float64] {
@@ -167,7 +167,7 @@ func (n *node) child(name string) *node {
 	return nil
 }
 
-// hint is a sentence on what a key takes, or nothing.
+// hint returns a sentence on what a key takes, or "".
 func (n *node) hint() string {
 	low, hasLow := n.Min.Get()
 	high, hasHigh := n.Max.Get()

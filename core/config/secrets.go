@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// distinctSecret is the length from which a secret is not in another variable, such as PATH, by chance.
+// distinctSecret is the length from which a secret is unlikely to occur by chance in another variable, such as PATH.
 const distinctSecret = 12
 
 // noteVariable records that env() gave part of a value, if that is a key's secret or its digest.

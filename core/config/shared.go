@@ -21,7 +21,7 @@ func (l *loader) inherited(layers ...layer) layer {
 			}
 			for _, name := range l.labels[modelBlocks] {
 				model := modelBlocks.child(name)
-				if (key == "context" || keyPath("draft").contains(keyPath(key))) && standsApart(engineIn(layers, model), engineIn(layers, modelDefaults)) {
+				if (key == "context" || keyPath("draft").contains(keyPath(key))) && isLoneUpstream(engineIn(layers, model), engineIn(layers, modelDefaults)) {
 					continue
 				}
 				y.put(model.child(key), from.values[string(path)], at)
@@ -41,8 +41,9 @@ func engineIn(layers []layer, block keyPath) (engine string) {
 	return engine
 }
 
-// withoutDemands leaves to the engine each kind of draft that model_defaults turns on, as some models cannot have it.
-func (d Draft) withoutDemands(shared func(key string) bool) Draft {
+// withoutInheritedTrue unsets each kind of draft that model_defaults turns on, which leaves it to the engine. True
+// would fail the load of any model that cannot have that kind.
+func (d Draft) withoutInheritedTrue(shared func(key string) bool) Draft {
 	for key, on := range map[string]**bool{"ngram": &d.NGram, "mtp": &d.MTP} {
 		if *on != nil && **on && shared(key) {
 			*on = nil
@@ -51,22 +52,22 @@ func (d Draft) withoutDemands(shared func(key string) bool) Draft {
 	return d
 }
 
-// standsApart reports an upstream model in a config whose model_defaults is about local ones. Their context, drafts and
-// engine's keys would be wrong for another server's model, or refused there.
-func standsApart(engine, sharedEngine string) bool {
+// isLoneUpstream reports whether a model is an upstream one while model_defaults is not. The shared context, drafts and
+// request keys are then meant for local models, and would be wrong or refused on another server.
+func isLoneUpstream(engine, sharedEngine string) bool {
 	return engine == upstreamEngine && sharedEngine != upstreamEngine
 }
 
 // sharedDefaults returns the defaults that a model takes from model_defaults.
 func (c *Config) sharedDefaults(m Model) Defaults {
 	d := c.ModelDefaults.Defaults
-	if standsApart(m.Engine, c.ModelDefaults.Engine) {
+	if isLoneUpstream(m.Engine, c.ModelDefaults.Engine) {
 		d.Params = nil
 	}
 	return d
 }
 
-// checkSharedDefaults refuses the numbers and names that mean something else, or nothing, in each model.
+// checkSharedDefaults refuses adapters and token ids in model_defaults, as they differ from model to model.
 func (l *loader) checkSharedDefaults(d Defaults) {
 	path := modelDefaults.child("defaults")
 	if len(d.Adapters) > 0 {
@@ -85,7 +86,7 @@ func (l *loader) isInherited(model keyPath, key string) bool {
 	return given && l.origins[model.child(key)] == at
 }
 
-// engines lists those that may serve the model.
+// engines lists the engines that may serve the model.
 func (m Model) engines() []string {
 	if m.Engine == "" {
 		return DefaultEngines
@@ -93,7 +94,8 @@ func (m Model) engines() []string {
 	return []string{m.Engine}
 }
 
-// sharedPlugin joins what the engines that model_defaults may reach say of themselves. whole is false if one says nothing.
+// sharedPlugin merges the descriptions of all the engines that model_defaults may apply to. whole is false if one of
+// them could not describe itself.
 func (l *loader) sharedPlugin(c *Config) (_ sdk.Plugin, whole bool) {
 	var engines []string
 	if c.findsModels() || len(c.Models) == 0 {
@@ -119,7 +121,7 @@ func (l *loader) joinPlugins(c *Config, engines []string) (all sdk.Plugin, whole
 	return all, whole
 }
 
-// convertSharedOptions holds each option of model_defaults to the first engine that has it.
+// convertSharedOptions checks each option of model_defaults against the first engine that declares it.
 func (l *loader) convertSharedOptions(c *Config) {
 	options := c.ModelDefaults.Options
 	if len(options) == 0 {

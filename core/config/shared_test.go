@@ -120,7 +120,7 @@ model_defaults {
 	require.Equal(t, []any{512, sdk.Values{"typical_p": 0.9}}, []any{c.Models["remote"].Context, entriesByID(c)["remote"].Defaults.Params})
 }
 
-func TestSharedDraftsAreNoDemand(t *testing.T) {
+func TestSharedDraftsAreNotRequired(t *testing.T) {
 	c := load(t, Options{File: write(t, `
 models_dir = []
 model_defaults {

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// spellings undoes HCL's habit of joining letters and their accents (NFC), for one expression. To Linux
-// the two forms name different files, and macOS makes names of the form that HCL would change.
+// spellings undoes HCL's Unicode normalization (NFC) for one expression. On Linux the two forms of an accented letter
+// name different files, and macOS writes names in the form that HCL would change.
 type spellings struct{ pairs []string }
 
 func spellingsOf(source []byte) *spellings {
@@ -27,7 +27,7 @@ func (s *spellings) note(text string) {
 	}
 }
 
-// restore takes a value that is typed as encoding/json would.
+// restore puts the original spellings back in a value, which is typed as encoding/json would type it.
 func (s *spellings) restore(value any) any {
 	switch v := value.(type) {
 	case string:

@@ -31,7 +31,7 @@ func suggest(name string, names []string) string {
 	return cmp.Or(didYouMean(name, names), "Choose from: "+strings.Join(names, ", ")+".")
 }
 
-// suggestIn helps with a name that the block n does not have: it may be misplaced or misspelt.
+// suggestIn returns advice for a name that the block n does not have, which may be misplaced or misspelt.
 func suggestIn(n *node, name string, others ...string) string {
 	var names []string
 	for _, child := range n.children {

@@ -17,8 +17,8 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// convert checks a value that is typed as encoding/json would, and makes a path absolute.
-// An error follows the key's name and never quotes the value, which may be a secret.
+// convert checks a value that is typed as encoding/json would type it, and makes a path absolute. An error's text is
+// written to follow the key's name. It never quotes the value, which may be a secret.
 func (l *loader) convert(n *node, value any, at origin) (any, error) {
 	switch n.shape {
 	case size:
@@ -79,7 +79,7 @@ func (l *loader) convertField(f sdk.Field, value any, dir string) (any, error) {
 	return value, nil
 }
 
-// convertList also takes the text that a variable or a flag gives.
+// convertList is convertField for a list. It also takes the text that a variable or a flag gives.
 func (l *loader) convertList(f sdk.Field, value any, dir string) (any, error) {
 	if text, ok := value.(string); ok {
 		value = collectionFromText(text)
@@ -122,7 +122,7 @@ func collectionFromText(text string) any {
 	return items
 }
 
-// toBytes refuses a bare number other than 0, which is more likely meant as gigabytes than as bytes.
+// toBytes parses a size. It refuses a bare number other than 0, which is more likely meant as gigabytes than as bytes.
 func toBytes(value any) (int64, error) {
 	text := strings.TrimSpace(fmt.Sprint(value))
 	n, err := humanize.ParseBytes(text)

@@ -14,8 +14,8 @@ var (
 	secretVariable = regexp.MustCompile(`^` + variablePrefix + `KEY__([A-Z0-9_]+)__(?:SECRET|SHA256)$`)
 )
 
-// variableName spells a key as a shell can: model "qwen2.5" has TACHO_MODEL__QWEN2_5__CONTEXT.
-// The spelling loses detail, so variables are found from keys and never parsed into them.
+// variableName returns the environment variable for a key: model "qwen2.5" has TACHO_MODEL__QWEN2_5__CONTEXT. The
+// spelling loses detail, so variables are derived from keys and never parsed into them.
 func variableName(path keyPath) string {
 	return variablePrefix + notInVariables.ReplaceAllString(strings.ToUpper(path.join("__")), "_")
 }
@@ -67,7 +67,8 @@ func (l *loader) readVariables(y layer) {
 	})
 }
 
-// checkEmptySecrets refuses a server that is open only because a secret's variable is empty, as "$UNSET" leaves it.
+// checkEmptySecrets refuses a server that would have no key only because a secret's variable is empty, as it is after a
+// shell expands an unset variable.
 func (l *loader) checkEmptySecrets(c *Config) {
 	if len(c.Keys) > 0 || c.AllowKeyless {
 		return
