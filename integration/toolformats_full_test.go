@@ -19,7 +19,7 @@ func TestDerivedToolFormatsGiveValidArguments(t *testing.T) {
 	for _, template := range templates {
 		// Nested tags have no grammar for an array in a strict tool, and formatSchema has one.
 		if name := strings.TrimSuffix(filepath.Base(template), ".jinja"); !slices.Contains(namedFormats, name) && name != "nested-tags" {
-			t.Run(name, func(t *testing.T) { requireValidCalls(t, source, name, template) })
+			t.Run(name, func(t *testing.T) { checkToolFormat(t, source, name, template) })
 		}
 	}
 }
@@ -43,6 +43,6 @@ func TestRealTemplatesGiveValidArguments(t *testing.T) {
 	t.Parallel()
 	source := withMarkerTokens(t)
 	for format, name := range realTemplates {
-		t.Run(format, func(t *testing.T) { requireValidCalls(t, source, format, sharedTemplate(t, name+".jinja")) })
+		t.Run(format, func(t *testing.T) { checkToolFormat(t, source, format, sharedTemplate(t, name+".jinja")) })
 	}
 }

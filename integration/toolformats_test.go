@@ -33,13 +33,13 @@ func TestToolFormatsGiveValidArguments(t *testing.T) {
 	t.Parallel()
 	source := withMarkerTokens(t)
 	for _, format := range namedFormats {
-		t.Run(format, func(t *testing.T) { requireValidCalls(t, source, format, ownTemplate(format)) })
+		t.Run(format, func(t *testing.T) { checkToolFormat(t, source, format, ownTemplate(format)) })
 	}
 }
 
-// requireValidCalls serves a random model with a template, and checks its calls against their schemas. Random weights
+// checkToolFormat serves a random model with a template, and checks its calls against their schemas. Random weights
 // take paths through a grammar that no trained model would, and the parser has to follow them all.
-func requireValidCalls(t *testing.T, source, format, template string) {
+func checkToolFormat(t *testing.T, source, format, template string) {
 	base := object{
 		"messages":    []object{{"role": "system", "content": "Hi."}, {"role": "user", "content": "Lamp on."}},
 		"temperature": 1, "seed": 1, "max_tokens": 600, "reasoning_effort": "medium", "thinking_budget_tokens": 3,
