@@ -157,7 +157,7 @@ func roundTrip(t *testing.T, tmpl *Template) {
 			_, history := render(sent)
 			reply, cached := strings.CutPrefix(history, prompt)
 			if !cached {
-				// This template leaves earlier turns' reasoning out, marks and all.
+				// This template leaves earlier turns' reasoning out, markers and all.
 				f := tmpl.formats.Reasoning
 				reply, cached = strings.CutPrefix(history, f.Rewind(prompt))
 				require.True(t, cached)
