@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
+	_ "modernc.org/sqlite" // openHistory needs the driver.
 )
 
 const (

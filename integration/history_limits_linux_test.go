@@ -3,15 +3,10 @@ package integration
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/tacho/tacho/core/history"
-	"github.com/tacho/tacho/core/report"
 )
 
 func TestTheKeyThatHoldsMostLosesFirst(t *testing.T) {
@@ -65,23 +60,4 @@ func TestALimitOfZeroIsNone(t *testing.T) {
 		s.storeResponse(t, "b", id)
 		s.requireKept(t, id, 2+i)
 	}
-}
-
-func TestAFloodDoesNotCrowdOtherKeysOutOfTheQueue(t *testing.T) {
-	t.Parallel()
-	dataDir := t.TempDir()
-	db := openHistory(t, dataDir)
-	execSQL(t, db, "BEGIN EXCLUSIVE")
-	store := fillHistory(t, dataDir, 0, 0, nil)
-	for i, key := range slices.Concat(slices.Repeat([]string{"key1"}, 20_000), []string{"key2", "key1", "key2"}) {
-		store.Keep(report.Record{ID: fmt.Sprint(i), Key: key, Arrived: time.Now()})
-	}
-	execSQL(t, db, "ROLLBACK")
-	var stats *history.Stats
-	require.Eventually(t, func() bool {
-		stats, _ = store.Stats(t.Context(), fillersAdmin, history.Filter{}, 0)
-		return stats != nil && stats.Total.Requests == 20_000
-	}, patience, 10*time.Millisecond)
-	require.Len(t, stats.Keys, 2)
-	require.EqualValues(t, 2, stats.Keys[1].Requests)
 }

@@ -6,13 +6,14 @@ import (
 	"strings"
 )
 
-// Caller is who asks. On a server without keys, that is an admin with no Key.
+// Caller identifies who is asking. On a server without keys it is an admin with no Key.
 type Caller struct {
 	Key   string
 	Admin bool
 }
 
-// Sees reports whether the caller may see what a key has done on this server. What a key did takes a key.
+// Sees reports whether the caller may see the rows that a key stored on this server. An admin with no key sees only
+// rows that have no key.
 func (c Caller) Sees(key string) bool { return key == c.Key || c.seesOthers() }
 
 func (c Caller) seesOthers() bool { return c.Admin && c.Key != "" }
@@ -23,8 +24,9 @@ type view struct {
 	visible, hidden []owner
 }
 
-// view shows a key's rows only on a server that has, or once had, that key with the secret that stored them.
-// So replacing a secret keeps them, as does moving the config file, and another key of that name gets nothing.
+// view returns what the caller may see. A key's rows are visible only on a server that has, or once had, that key with
+// the secret that stored them. So they survive a new secret or a moved config file, but an unrelated key of the same
+// name cannot read them.
 func (o *owners) view(tx *sql.Tx, caller Caller) (view, error) {
 	// Rows without a key are hidden from nobody, so those owners matter only for when their Responses expire.
 	all, err := selectOwners(tx, "size > 0 OR requests > 0 AND key != ''")
@@ -40,7 +42,7 @@ func (o *owners) view(tx *sql.Tx, caller Caller) (view, error) {
 	for _, stored := range all {
 		w := o.configured(*stored)
 		if w.server == "" {
-			w.fingerprint = o.namesake(w.key).fingerprint
+			w.fingerprint = o.legacyOwner(w.key).fingerprint
 		}
 		switch {
 		case !caller.Sees(w.key):

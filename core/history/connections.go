@@ -12,12 +12,12 @@ import (
 	"time"
 )
 
-// patience is the longest wait for another server or program that is using the file.
-const patience = 5 * time.Second
+// busyTimeout is the longest wait for another server or program that is using the file.
+const busyTimeout = 5 * time.Second
 
-// connections are those to one file, wherever that is moved.
+// connections holds the connections to one database file. They stay with that file if it is moved.
 type connections struct {
-	// target is the path without symbolic links. The log is beside that.
+	// target is path with symbolic links resolved. The write-ahead log is beside it.
 	path, target               string
 	writer, readers, searchers *sql.DB
 	// checkpointer never reconnects, so it can still reach the file and its log once the path leads elsewhere.
@@ -50,7 +50,7 @@ func connect(path string) (*connections, error) {
 
 	var version int
 	err = lockFolder(target, func() (err error) {
-		if logIsAnothers(target) {
+		if logIsOrphaned(target) {
 			removeLog(target)
 		}
 		if version, err = readVersion(c.checkpointer.QueryRow); err != nil {
@@ -71,7 +71,7 @@ func connect(path string) (*connections, error) {
 	return nil, err
 }
 
-// missing marks a file that was there a moment ago.
+// missing wraps the error for a file that has just disappeared in errMoved.
 func missing(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w: %w", errMoved, err)
@@ -79,7 +79,8 @@ func missing(err error) error {
 	return err
 }
 
-// openLog needs the folder's lock, or the log that it finds could be that of the next file.
+// openLog opens the write-ahead log. The caller holds the folder's lock, or the log could belong to a file that has
+// replaced this one.
 func (c *connections) openLog() error {
 	// The read opens the log. From then on the checkpointer gives up soon, since writers wait while it does.
 	_, err := c.checkpointer.Exec("PRAGMA journal_mode = wal; PRAGMA user_version; PRAGMA busy_timeout = 20")
@@ -89,7 +90,7 @@ func (c *connections) openLog() error {
 	return err
 }
 
-// lookUp returns what is at the path, if that is still the known file.
+// lookUp stats path, and reports whether it is still the known file.
 func lookUp(path string, known fs.FileInfo) (_ fs.FileInfo, same bool) {
 	found, err := os.Stat(path)
 	return found, err == nil && os.SameFile(found, known)
@@ -102,8 +103,8 @@ func (c *connections) moved() bool {
 	return !sameFile || c.wal != nil && !sameLog
 }
 
-// stale reports that the file was moved, deleted, replaced or written over. Only with an empty log is a change to the file
-// worth noticing: otherwise it is a checkpoint.
+// stale reports whether the file was moved, deleted, replaced or overwritten. A change of its size or time counts only
+// while the log is empty, since otherwise it may be a checkpoint.
 func (c *connections) stale() bool {
 	known := *c.file.Load()
 	file, sameFile := lookUp(c.path, known)
@@ -111,14 +112,15 @@ func (c *connections) stale() bool {
 	return !sameFile || !sameLog || wal.Size() == 0 && (file.Size() != known.Size() || !file.ModTime().Equal(known.ModTime()))
 }
 
-// checkpoint makes the file whole without its log, which also holds pages as they were before a deletion. A long reader can prevent it.
+// checkpoint copies the log into the file and empties it. That also removes deleted text from the log. A long reader
+// can prevent it.
 func (c *connections) checkpoint() error {
 	c.checkpointing.Lock()
 	defer c.checkpointing.Unlock()
 	if wal, same := lookUp(c.target+walSuffix, c.wal); same && wal.Size() == 0 {
 		return nil
 	}
-	// The first does the slow part while others go on writing.
+	// PASSIVE does the slow part while others go on writing.
 	for _, mode := range []string{"PASSIVE", "TRUNCATE"} {
 		if _, err := c.checkpointer.Exec("PRAGMA wal_checkpoint(" + mode + ")"); err != nil {
 			return err
@@ -130,7 +132,8 @@ func (c *connections) checkpoint() error {
 	return nil
 }
 
-// close leaves a file that was moved with all that its log held, and the next file without that log. SQLite does neither.
+// close closes the connections. If the file was moved, it first copies the log into that file, and then removes the log
+// so that the next file does not inherit it. SQLite does neither.
 func (c *connections) close() {
 	if c == nil {
 		return
@@ -151,9 +154,10 @@ func (c *connections) close() {
 	})
 }
 
-// drain is a last checkpoint. SQLite reports one that another server or a reader got in the way of as a row, not an error.
+// drain makes a last checkpoint, and retries while another server or a reader blocks it. SQLite reports that in a row,
+// and not as an error.
 func (c *connections) drain() {
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(busyTimeout); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		var busy, frames, copied int
 		err := c.checkpointer.QueryRow("PRAGMA wal_checkpoint(PASSIVE)").Scan(&busy, &frames, &copied)
 		if err != nil || busy == 0 && copied == frames {

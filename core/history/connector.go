@@ -13,8 +13,8 @@ import (
 
 var errMoved = errors.New("history.db was moved while it was being opened")
 
-// connector opens only the file and the log that its connections began with. SQLite finds each by name, at the time
-// of need, and would otherwise write one file's pages into another's log.
+// connector opens only the file and the log that its connections began with. SQLite looks each up by name when it first
+// needs it, and could otherwise write one file's pages into another file's log.
 type connector struct {
 	driver.Connector
 	to      *connections
@@ -23,7 +23,7 @@ type connector struct {
 
 // pool opens up to size connections, each when it is first needed. The options must not make SQLite read the file.
 func (c *connections) pool(size int, options, pragmas string) *sql.DB {
-	name := url.URL{Scheme: "file", Path: c.path, RawQuery: fmt.Sprintf("mode=rw&_busy_timeout=%d%s", patience.Milliseconds(), options)}
+	name := url.URL{Scheme: "file", Path: c.path, RawQuery: fmt.Sprintf("mode=rw&_busy_timeout=%d%s", busyTimeout.Milliseconds(), options)}
 	byName, _ := sqlite.NewConnector(name.String()) // It fails only for a malformed query.
 	db := sql.OpenDB(connector{byName, c, pragmas})
 	db.SetMaxOpenConns(size)

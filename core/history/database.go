@@ -14,10 +14,11 @@ import (
 	"github.com/tacho/tacho/core/config"
 )
 
-// maxMoves bounds how often one use starts again, since a link that leads nowhere looks like a move each time.
+// maxMoves bounds the retries after errMoved, since a dangling symbolic link looks like a move every time.
 const maxMoves = 10
 
-// database is the file. It is opened when first needed, and again once it has been replaced or found damaged.
+// database is the SQLite file. It is opened when first needed, and reopened after it has been replaced or found
+// damaged.
 type database struct {
 	path   string
 	config atomic.Pointer[config.Config]
@@ -27,7 +28,7 @@ type database struct {
 	open *connections
 }
 
-// read gives use what the caller may see.
+// read runs use in a transaction, with the caller's view.
 func (d *database) read(ctx context.Context, caller Caller, use func(*sql.Tx, view) error) error {
 	return d.with(func(c *connections) error { return transact(ctx, c.readers, d.viewing(caller, use)) })
 }
@@ -51,7 +52,7 @@ func (d *database) viewing(caller Caller, use func(*sql.Tx, view) error) func(*s
 	}
 }
 
-// write first registers the config, which may have changed, as may the file.
+// write runs use in a write transaction. It first registers the config, since either that or the file may have changed.
 func (d *database) write(ctx context.Context, use func(*sql.Tx, *owners) error) error {
 	return d.with(func(c *connections) error {
 		return transact(ctx, c.writer, func(tx *sql.Tx) error {
@@ -84,14 +85,14 @@ func (d *database) with(use func(*connections) error) error {
 	for moves := 1; errors.Is(err, errMoved) && moves < maxMoves; moves++ {
 		err = try()
 	}
-	if !is(err, codes.SQLITE_CORRUPT) && !is(err, codes.SQLITE_NOTADB) {
+	if !hasCode(err, codes.SQLITE_CORRUPT) && !hasCode(err, codes.SQLITE_NOTADB) {
 		return err
 	}
 	d.close()
 	return fmt.Errorf("history.db is damaged; move it away, and a new one is begun: %w", err)
 }
 
-func is(err error, code int) bool {
+func hasCode(err error, code int) bool {
 	e, ok := errors.AsType[*sqlite.Error](err)
 	return ok && e.Code()&0xff == code
 }

@@ -36,7 +36,7 @@ func createPrivate(path string) error {
 
 // lockFolder keeps one server from removing a log that another has just begun.
 func lockFolder(path string, change func() error) error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), busyTimeout)
 	defer cancel()
 	lock := flock.New(filepath.Dir(path), flock.SetFlag(os.O_RDONLY))
 	defer lock.Close()
@@ -46,15 +46,16 @@ func lockFolder(path string, change func() error) error {
 	return change()
 }
 
-// removeLog takes only the names away. A server that has the log open can still empty it into its own file.
+// removeLog only unlinks the log. A server that has it open can still checkpoint it into its own file.
 func removeLog(path string) {
 	_ = os.Remove(path + shmSuffix)
 	_ = os.Remove(path + walSuffix)
 }
 
-// logIsAnothers reports that a process has the log open, and none the file: so the file has just replaced the log's own.
-// This process must have neither open, since looking drops its locks on them.
-func logIsAnothers(path string) bool {
+// logIsOrphaned reports whether some process has the log open but none has the file open, which means that the file has
+// just replaced the one that the log belongs to. This process must have neither open, because checking drops its locks
+// on them.
+func logIsOrphaned(path string) bool {
 	// SQLite locks a file before its log's index, and unlocks it after. Looking twice rules out a program that came or went.
 	for range 2 {
 		index, indexErr := locked(path + shmSuffix)

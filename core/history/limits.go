@@ -56,7 +56,7 @@ func expired(table, retention string) string {
 		"WHERE o." + retention + " > 0 AND r.owner = o.id AND r.key = o.key AND r.created < ? - o." + retention + " / 1000 LIMIT ?"
 }
 
-// usage is what a key holds under one set of limits, as one owner or several.
+// usage is what one key stores under one set of limits, summed over its owners.
 type usage struct {
 	key  string
 	ids  []string
@@ -77,7 +77,8 @@ func (u *usage) oldestFailures() string {
 		"WHERE owner IN (" + strings.Join(u.ids, ", ") + ") AND key = ? AND " + isFailed + " ORDER BY created LIMIT ?"
 }
 
-// usages has the server's keys that share each set of limits. Only its own writes can exceed those.
+// usages groups this server's keys by their limits. Other servers are left out, since only a server's own writes can
+// exceed its limits.
 func (o *owners) usages(held func(*owner) int64) map[limits][]*usage {
 	usages := map[limits][]*usage{}
 	for _, w := range o.list {
@@ -113,7 +114,8 @@ func overLimit(keys []*usage, limit int64) *usage {
 	return slices.MaxFunc(keys, func(a, b *usage) int { return cmp.Compare(a.held, b.held) })
 }
 
-// hasRoom reports that a Response would outlast the eviction that it causes. Other keys give way only down to its size.
+// hasRoom reports whether a Response would survive the eviction that it causes. Other keys are evicted only until they
+// hold as much as it does.
 func (o *owners) hasRoom(key string, size int64) bool {
 	l, total := limitsOf(o.config), size
 	for _, u := range o.usages(bytesHeld)[l] {
@@ -124,7 +126,8 @@ func (o *owners) hasRoom(key string, size int64) bool {
 	return l.maxSize == 0 || total <= l.maxSize
 }
 
-// pruneRequests removes those past the limits: more than a batch brings, but not so many as to hold the file for long.
+// pruneRequests removes requests that are past the limits. One call removes more than a batch adds, but not so many as
+// to lock the file for long.
 func pruneRequests(tx *sql.Tx, o *owners, changes summaries) (removed int, err error) {
 	const most = 2 * batchSize
 	remove := func(rowids string, args ...any) error {

@@ -11,7 +11,8 @@ import (
 	"github.com/tacho/tacho/core/config"
 )
 
-// owner is a key on a server, with the limits that were set for its rows. Servers share a file by way of these.
+// owner is a key on a server, with the limits that were set for its rows. Every row has one, which is how servers share
+// a file.
 type owner struct {
 	id  int64
 	key string
@@ -19,13 +20,14 @@ type owner struct {
 	server      string
 	fingerprint string
 	limits      limits
-	// removal is 0 while the server has the key. Otherwise it is a number that the owners removed together share.
+	// removal is 0 while the server has the key. Otherwise it is a number shared by the owners that were removed
+	// together.
 	removal int64
 	// requests counts its records, failures the failed ones, and size the bytes of its Responses, as of when it was read.
 	requests, failures, size int64
 }
 
-// owners are those of the server with that config, and those of no server, within one transaction.
+// owners holds, for one transaction, the owners of this server and those that belong to no server.
 type owners struct {
 	config *config.Config
 	list   []*owner
@@ -70,8 +72,8 @@ func (o *owners) keys() []string {
 	return slices.Sorted(maps.Keys(o.config.Keys))
 }
 
-// fingerprint is the same on every server that has this key with this secret. A key that was removed while its
-// request ran keeps its latest or, in a file that never had it, gets one that is this server's alone.
+// fingerprint identifies a key by its name and secret, and is the same on every server. A key that was removed while
+// its request ran keeps its latest fingerprint or, if the file has none, gets one that is unique to this server.
 func (o *owners) fingerprint(key string) string {
 	secret := sha256.Sum256([]byte(o.config.Identity.Name))
 	if k, ok := o.config.Keys[key]; ok {
@@ -93,9 +95,9 @@ func (o *owners) own(key string) (own []*owner) {
 	return own
 }
 
-// namesake is the server's owner that stands for a key of schema 1, of which only the name is known:
-// its first key of that name or, if it never had one, a key that was removed.
-func (o *owners) namesake(key string) owner {
+// legacyOwner returns the owner for a key in schema 1 rows, which recorded only its name. That is the server's first
+// owner of that name. If there is none and the config lacks the key, it counts as removed.
+func (o *owners) legacyOwner(key string) owner {
 	if own := o.own(key); own != nil {
 		return *own[0]
 	}
@@ -106,13 +108,13 @@ func (o *owners) namesake(key string) owner {
 	return w
 }
 
-// configured is an owner as it is once the config is registered. Nothing tells the server that stored rows of schema 1
-// from a trial, so only the operator's word makes them a server's. One without keys never gets what a key stored.
+// configured returns an owner as it will be once the config is registered. Schema 1 rows do not say which server stored
+// them, so a server gets them only if it sets history.adopt. A server without keys never gets rows that a key stored.
 func (o *owners) configured(w owner) owner {
 	c := o.config
 	if w.server == "" && c.History.Adopt && (w.key == "" || len(c.Keys) > 0) {
-		namesake := o.namesake(w.key)
-		w.server, w.fingerprint, w.removal, w.limits = c.Identity.Name, namesake.fingerprint, namesake.removal, limitsOf(c)
+		legacyOwner := o.legacyOwner(w.key)
+		w.server, w.fingerprint, w.removal, w.limits = c.Identity.Name, legacyOwner.fingerprint, legacyOwner.removal, limitsOf(c)
 	}
 	if w.server == c.Identity.Name {
 		w.limits, w.removal = w.limits.changedBy(c), o.removal(&w)
@@ -120,13 +122,14 @@ func (o *owners) configured(w owner) owner {
 	return w
 }
 
-// awaitAdoption reports whether there are rows that belong to no server.
-func (o *owners) awaitAdoption() bool {
+// hasUnadoptedRows reports whether there are rows that belong to no server.
+func (o *owners) hasUnadoptedRows() bool {
 	return slices.ContainsFunc(o.list, func(w *owner) bool { return w.server == "" && w.requests+w.size > 0 })
 }
 
-// removal tells a key whose secret was replaced from a new key with an old name: between those, the name was gone.
-// A secret that returns brings back the owners that were removed with it.
+// removal returns w's removal number under the current config. It distinguishes a key whose secret was replaced from a
+// new key that reuses an old name, since in the second case the name was absent in between. If a removed secret
+// returns, so do the owners that were removed with it.
 func (o *owners) removal(w *owner) int64 {
 	_, present := o.config.Keys[w.key]
 	switch {

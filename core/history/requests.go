@@ -19,10 +19,10 @@ type Request struct {
 	owner   int64
 }
 
-// Failed is the outcome of a filter that chooses every one but "ok" and "cancelled".
+// Failed is a [Filter.Outcome] that matches every outcome except "ok" and "cancelled".
 const Failed = "failed"
 
-// isFailed is the condition of the indexes of failures, word for word.
+// isFailed must match the condition of the schema's partial indexes word for word, or SQLite will not use them.
 const isFailed = "outcome NOT IN ('ok', 'cancelled')"
 
 // Filter chooses requests. A field that is empty chooses all.
@@ -32,8 +32,8 @@ type Filter struct {
 	Since, Until time.Time
 }
 
-// names is the condition on everything but time, within a view.
-func (f Filter) names(v view) (condition string, args []any) {
+// where returns the SQL condition for a view and all of the filter except its times.
+func (f Filter) where(v view) (condition string, args []any) {
 	if condition, args = v.requests(); f.Outcome == Failed {
 		condition, f.Outcome = condition+" AND "+isFailed, ""
 	}
@@ -45,7 +45,8 @@ func (f Filter) names(v view) (condition string, args []any) {
 	return condition, args
 }
 
-// table is where the rows are looked for. Given a key or a model, SQLite would rather read all their rows than only the failures.
+// table returns the FROM clause. For failures it forces their index, because given a key or a model SQLite would scan
+// all of its rows instead.
 func (f Filter) table() string {
 	if f.Outcome == Failed && f.ID == "" {
 		return "requests INDEXED BY requests_failed"
@@ -82,15 +83,15 @@ func (s *Store) Request(ctx context.Context, caller Caller, id string) (r Reques
 
 // Requests lists at most limit records, the newest first. If after is an id, they begin past that request.
 func (s *Store) Requests(ctx context.Context, caller Caller, f Filter, after string, limit int) (page []Request, err error) {
-	s.catchUp(ctx)
+	s.flush(ctx)
 	err = s.database.search(ctx, caller, func(tx *sql.Tx, v view) error {
 		from, to := f.window()
-		condition, args := f.names(v)
+		condition, args := f.where(v)
 		if after != "" {
 			var created, seq int64
-			visible, names := Filter{ID: after, Key: f.Key}.names(v)
+			visible, names := Filter{ID: after, Key: f.Key}.where(v)
 			if err := tx.QueryRow("SELECT created, seq FROM requests WHERE "+visible, names...).Scan(&created, &seq); err != nil {
-				return found(err)
+				return orNotFound(err)
 			}
 			condition, args, to = condition+" AND (created < ? OR seq < ?)", append(args, created, seq), min(to, created+1)
 		}
@@ -174,7 +175,7 @@ func nullable[T number](o sdk.Opt[T]) any {
 	return nil
 }
 
-// integer takes a column that is not NULL. database/sql would convert it by way of a string.
+// integer scans an integer column, and ignores NULL. database/sql would convert the value through a string.
 type integer func(int64)
 
 func (set integer) Scan(value any) error {

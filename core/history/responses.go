@@ -25,7 +25,7 @@ type Turn struct {
 	Input, Output []byte
 }
 
-// BrokenChainError is a Response that continued one which is gone.
+// BrokenChainError reports that a Response continues an earlier one which no longer exists.
 type BrokenChainError struct{ Missing string }
 
 func (e *BrokenChainError) Error() string { return "the earlier response " + e.Missing + " is gone" }
@@ -33,8 +33,8 @@ func (e *BrokenChainError) Error() string { return "the earlier response " + e.M
 // StoresResponses reports whether the config lets Responses be saved and read.
 func (s *Store) StoresResponses() bool { return s.database.config.Load().Responses.Store }
 
-// SaveResponse stores a key's turn with its envelope, the rest of the response object, and reports whether it could.
-// One that would itself have to go to make room is not stored, and costs no other its place.
+// SaveResponse stores a key's turn with its envelope, which is the rest of the response object. It reports whether it
+// did. A Response that would be evicted at once is not stored, and evicts nothing.
 func (s *Store) SaveResponse(key string, turn Turn, envelope []byte) bool {
 	if !s.StoresResponses() {
 		return false
@@ -58,7 +58,7 @@ func (s *Store) SaveResponse(key string, turn Turn, envelope []byte) bool {
 		return err
 	})
 	if err != nil {
-		s.trouble.dropped("response", err)
+		s.failureLog.dropped("response", err)
 	}
 	return err == nil
 }
@@ -71,7 +71,7 @@ func (s *Store) DeleteResponse(caller Caller, id string) error {
 			return err
 		}
 		condition, args := v.responses()
-		return found(tx.QueryRow("DELETE FROM responses WHERE "+condition+" AND id = ? RETURNING 1", append(args, id)...).Scan(new(int)))
+		return orNotFound(tx.QueryRow("DELETE FROM responses WHERE "+condition+" AND id = ? RETURNING 1", append(args, id)...).Scan(new(int)))
 	})
 	if err == nil {
 		s.database.checkpoint()
@@ -88,8 +88,8 @@ func (s *Store) writeResponses(key string, change func(*sql.Tx, *owners) error) 
 	}
 	writing := s.writing[key]
 	s.mu.Unlock()
-	// Replies need not each wait out a lock that has already been held for long.
-	if is(failure, codes.SQLITE_BUSY) {
+	// If the writer has just timed out on a lock, fail at once instead of delaying every reply.
+	if hasCode(failure, codes.SQLITE_BUSY) {
 		return failure
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), saveTimeout)
@@ -108,7 +108,7 @@ func (s *Store) writeResponses(key string, change func(*sql.Tx, *owners) error) 
 	if ctx.Err() != nil {
 		err = fmt.Errorf("the database was locked or busy for %v", saveTimeout)
 	}
-	s.trouble.failed(err)
+	s.failureLog.failed(err)
 	return err
 }
 
@@ -127,12 +127,12 @@ func (s *Store) Output(ctx context.Context, caller Caller, id string) (output []
 func (s *Store) readResponse(ctx context.Context, caller Caller, id, columns string, into ...any) error {
 	return s.database.read(ctx, caller, func(tx *sql.Tx, v view) error {
 		condition, args := v.responses()
-		return found(tx.QueryRow("SELECT "+columns+" FROM responses WHERE "+condition+" AND id = ?", append(args, id)...).Scan(into...))
+		return orNotFound(tx.QueryRow("SELECT "+columns+" FROM responses WHERE "+condition+" AND id = ?", append(args, id)...).Scan(into...))
 	})
 }
 
-// found turns a query without a row into [ErrNotFound].
-func found(err error) error {
+// orNotFound turns a query without a row into [ErrNotFound].
+func orNotFound(err error) error {
 	if errors.Is(err, sql.ErrNoRows) {
 		return ErrNotFound
 	}
@@ -150,7 +150,7 @@ func (s *Store) Chain(ctx context.Context, caller Caller, id string, visit func(
 		defer query.Close()
 		for next := id; next != ""; {
 			turn := Turn{ID: next}
-			err := found(query.QueryRow(append(args, next)...).Scan(&turn.Previous, &turn.Input, &turn.Output))
+			err := orNotFound(query.QueryRow(append(args, next)...).Scan(&turn.Previous, &turn.Input, &turn.Output))
 			switch {
 			case errors.Is(err, ErrNotFound) && next != id:
 				return &BrokenChainError{next}

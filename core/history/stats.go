@@ -23,7 +23,7 @@ type Stats struct {
 	Series []*Group `json:"series,omitzero"`
 }
 
-// Group is some requests, added up. Except in the total, one of its first three fields says which.
+// Group is the sum of some requests. Except in the total, one of the first three fields says which requests.
 type Group struct {
 	Model *string `json:"model,omitempty"`
 	Key   *string `json:"key,omitempty"`
@@ -46,7 +46,8 @@ type Group struct {
 	cutShort int64
 }
 
-// HideCache leaves out what counts cache hits. How far an unfinished prefill came is mostly its hit.
+// HideCache removes the figures that reveal cache hits. Those include the progress of an unfinished prefill, which is
+// mostly its cache hit.
 func (g *Group) HideCache() {
 	g.CachedTokens, g.CacheKnownTokens, g.PromptTokens = nil, nil, g.PromptTokens-g.cutShort
 }
@@ -54,8 +55,8 @@ func (g *Group) HideCache() {
 // Stats adds up the requests of a key, a model, an outcome and a window. With a step it also makes a series, which has
 // a point at each multiple of the step until now.
 func (s *Store) Stats(ctx context.Context, caller Caller, f Filter, step time.Duration) (*Stats, error) {
-	s.catchUp(ctx)
-	g := gathering{filter: f, step: step.Microseconds(), byLabels: map[labels]tally{}, byPoint: map[period]tally{}}
+	s.flush(ctx)
+	g := statsQuery{filter: f, step: step.Microseconds(), byLabels: map[labels]tally{}, byPoint: map[period]tally{}}
 	from, to := f.window()
 	end := min(to, time.Now().UnixMicro())
 	err := s.database.search(ctx, caller, func(tx *sql.Tx, v view) error {
@@ -63,7 +64,7 @@ func (s *Store) Stats(ctx context.Context, caller Caller, f Filter, step time.Du
 			return g.gather(ctx, from, to, widths)
 		}
 		if f.Since.IsZero() {
-			condition, args := Filter{Key: f.Key}.names(v)
+			condition, args := Filter{Key: f.Key}.where(v)
 			query := "SELECT coalesce(min(created), ?) FROM requests WHERE " + condition
 			if err := tx.QueryRow(query, append([]any{end}, args...)...).Scan(&from); err != nil {
 				return err
@@ -84,7 +85,7 @@ func (s *Store) Stats(ctx context.Context, caller Caller, f Filter, step time.Du
 	return stats, nil
 }
 
-type gathering struct {
+type statsQuery struct {
 	tx       *sql.Tx
 	view     view
 	filter   Filter
@@ -94,8 +95,8 @@ type gathering struct {
 	byPoint map[period]tally
 }
 
-// gatherPoints is gather with no summary that lies across two points.
-func (g *gathering) gatherPoints(ctx context.Context, from, to int64) error {
+// gatherPoints is gather for a series. It uses no summary that spans two points.
+func (g *statsQuery) gatherPoints(ctx context.Context, from, to int64) error {
 	fitting := slices.DeleteFunc(slices.Clone(widths), func(width int64) bool { return width > g.step })
 	if len(fitting) == 0 || g.step%fitting[0] == 0 {
 		return g.gather(ctx, from, to, fitting)
@@ -109,11 +110,11 @@ func (g *gathering) gatherPoints(ctx context.Context, from, to int64) error {
 }
 
 // gather covers [from, to) with the widest summaries that fit, its edges with narrower ones, and the rest with requests.
-func (g *gathering) gather(ctx context.Context, from, to int64, widths []int64) error {
+func (g *statsQuery) gather(ctx context.Context, from, to int64, widths []int64) error {
 	if from >= to {
 		return nil
 	}
-	condition, args := g.filter.names(g.view)
+	condition, args := g.filter.where(g.view)
 	if len(widths) == 0 {
 		return selectRequests(ctx, g.tx, g.filter.table(), condition+" AND created >= ? AND created < ?", append(args, from, to), func(r Request) {
 			g.count(r.Arrived.UnixMicro(), labels{r.Key, r.Model, r.Outcome}, func(t tally) { t.add(r, 1) })
@@ -143,13 +144,13 @@ func (g *gathering) gather(ctx context.Context, from, to int64, widths []int64) 
 	return g.gather(ctx, last, to, narrower)
 }
 
-func (g *gathering) count(at int64, l labels, add func(tally)) {
+func (g *statsQuery) count(at int64, l labels, add func(tally)) {
 	if add(entry(g.byLabels, l)); g.step > 0 {
 		add(entry(g.byPoint, period{start: at - at%g.step, labels: labels{outcome: l.outcome}}))
 	}
 }
 
-func (g *gathering) groups() *Stats {
+func (g *statsQuery) groups() *Stats {
 	total, models, keys := sums[bool]{}, sums[string]{}, sums[string]{}
 	for l, t := range g.byLabels {
 		total.add(true, l.outcome, t)
@@ -168,7 +169,7 @@ func (g *gathering) groups() *Stats {
 	return stats
 }
 
-func (g *gathering) series(from, to int64) []*Group {
+func (g *statsQuery) series(from, to int64) []*Group {
 	points, series := sums[int64]{}, []*Group{}
 	for p, t := range g.byPoint {
 		points.add(p.start, p.outcome, t)

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// widths are those of the summaries, in microseconds. Each is a multiple of the next.
+// widths are the periods of the summaries, in microseconds. Each is a multiple of the next.
 var widths = []int64{(15 * time.Minute).Microseconds(), time.Minute.Microseconds(), (5 * time.Second).Microseconds()}
 
 type labels struct{ key, model, outcome string }
@@ -16,7 +16,7 @@ type period struct {
 	labels
 }
 
-// summaries are the changes that a transaction owes to the table of that name.
+// summaries holds the changes that a transaction must apply to the summaries table.
 type summaries map[period]tally
 
 func (s summaries) add(r Request, sign int64) {

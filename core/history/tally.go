@@ -14,7 +14,8 @@ type tally map[counter]*[blockSize]int64
 
 const blockSize = 64
 
-// counter is a count, or a distribution plus one of its bins. The numbers are stored, and can never change.
+// counter identifies a count, or one bin of a distribution. The values are stored in the database, and must never
+// change.
 type counter uint32
 
 const (
@@ -91,7 +92,8 @@ func (t tally) add(r Request, sign int64) {
 			*t.at(distribution + counter(math.Float32bits(float32(max(*value, 0)))>>binShift)) += sign
 		}
 	}
-	// A row leaves the bins that it entered, so a change to how these figures are derived needs a migration.
+	// A deleted row is subtracted from the bins that it was added to, so a change to how these figures are derived
+	// needs a migration.
 	row := r.Row("", r.Outcome)
 	observe(firstTokenMS, row.TTFTMS)
 	observe(durationMS, &row.DurationMS)

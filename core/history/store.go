@@ -1,6 +1,3 @@
-// Package history keeps the records of requests, and stored Responses, in one SQLite file. It is not public API.
-//
-// Its tests are in integration, since SQLite takes minutes to compile for the race detector.
 package history
 
 import (
@@ -23,43 +20,44 @@ const (
 	// maxPending bounds the records that wait in memory while the database is slow or failing.
 	maxPending = 20_000
 	batchSize  = 1000
-	// interval is the longest that a record waits for its batch.
-	interval = 500 * time.Millisecond
-	// breather comes between full batches, so that another server gets its turn at the file.
-	breather = 5 * time.Millisecond
+	// flushInterval is the longest that a record waits for its batch.
+	flushInterval = 500 * time.Millisecond
+	// batchPause comes between full batches, so that another server can lock the file.
+	batchPause = 5 * time.Millisecond
 )
 
-// ErrNotFound is an id that names nothing, or nothing that the caller may see.
+// ErrNotFound reports an id that does not exist, or that the caller may not see.
 var ErrNotFound = errors.New("not found")
 
 var errBacklog = errors.New("too many records are waiting to be written")
 
 // Store is the database under data_dir. One goroutine writes the records, and applies the limits.
 type Store struct {
-	database *database
-	trouble  trouble
+	database   *database
+	failureLog failureLog
 
-	hurry, closing, closed chan struct{}
-	suggestAdoption        sync.Once
+	wakeup, closing, closed chan struct{}
+	adoptionWarning         sync.Once
 
 	mu sync.Mutex
 	// pending keeps a record until it is committed, so that a reader always finds it in one place or the other.
 	pending      []Request
 	pendingByKey map[string]int
 	written      int
-	// failure is that of the latest step, and stepped is closed at the end of the next.
+	// failure is the error of the latest step. stepped is closed when the next step ends.
 	failure error
 	stepped chan struct{}
-	// writing lets one Response of each key wait for the writer, so that no key can crowd the others out.
+	// writing holds a semaphore for each key. Only one Response of a key waits for the writer, so that no key can
+	// starve the others.
 	writing map[string]chan struct{}
 }
 
-// Open returns at once. A database that cannot be used is logged, and tried again and again.
+// Open returns at once. If the database cannot be used, that is logged and the store keeps retrying.
 func Open(c *config.Config, metrics *report.Metrics, log hclog.Logger) *Store {
 	path := filepath.Join(c.DataDir, "history.db")
 	s := &Store{
-		database: &database{path: path}, trouble: trouble{log: log.With("file", path), metrics: metrics, logged: map[string]time.Time{}},
-		hurry: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}), stepped: make(chan struct{}),
+		database: &database{path: path}, failureLog: failureLog{log: log.With("file", path), metrics: metrics, logged: map[string]time.Time{}},
+		wakeup: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}), stepped: make(chan struct{}),
 		pendingByKey: map[string]int{}, writing: map[string]chan struct{}{},
 	}
 	s.database.config.Store(c)
@@ -73,7 +71,7 @@ func (s *Store) Configure(c *config.Config) {
 	s.wake()
 }
 
-// Keep takes a request's record, and never waits.
+// Keep queues a request's record. It never blocks.
 func (s *Store) Keep(r report.Record) {
 	request := Request{Record: r, Outcome: r.Outcome()}
 	// An error's message may repeat what the client sent.
@@ -91,11 +89,12 @@ func (s *Store) Keep(r report.Record) {
 	case batchSize:
 		s.wake()
 	case maxPending:
-		s.trouble.dropped("request", errBacklog)
+		s.failureLog.dropped("request", errBacklog)
 	}
 }
 
-// displace gives a record the place of one from the key that has most waiting, unless that is its own.
+// displace makes room in a full queue: r replaces a record of the key that has the most waiting. If that is r's own
+// key, r is dropped.
 func (s *Store) displace(r Request) {
 	most := r.Key
 	for key, count := range s.pendingByKey {
@@ -122,13 +121,13 @@ func (s *Store) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.pending) > 0 {
-		s.trouble.log.Error("the history lacks the last requests", "requests", len(s.pending), "error", s.failure)
+		s.failureLog.log.Error("the history lacks the last requests", "requests", len(s.pending), "error", s.failure)
 	}
 }
 
 func (s *Store) wake() {
 	select {
-	case s.hurry <- struct{}{}:
+	case s.wakeup <- struct{}{}:
 	default:
 	}
 }
@@ -136,17 +135,18 @@ func (s *Store) wake() {
 func (s *Store) run() {
 	defer close(s.closed)
 	for {
-		pause := interval
+		pause := flushInterval
 		more, err := s.step()
 		if err == nil && more {
-			pause = breather
+			pause = batchPause
 		}
 		select {
-		case <-s.hurry:
+		case <-s.wakeup:
 		case <-time.After(pause):
 		case <-s.closing:
-			// A lock has just been waited out in vain, but any other failure may have passed.
-			for again := !is(err, codes.SQLITE_BUSY); again && s.waiting() > 0; again = err == nil {
+			// Write what is pending. Do not retry if the last step timed out on a lock, but any other failure may have
+			// passed.
+			for again := !hasCode(err, codes.SQLITE_BUSY); again && s.waiting() > 0; again = err == nil {
 				_, err = s.step()
 			}
 			return
@@ -169,9 +169,9 @@ func (s *Store) step() (more bool, err error) {
 
 	var requests, responses int
 	err = s.database.write(context.Background(), func(tx *sql.Tx, o *owners) (err error) {
-		if o.awaitAdoption() {
-			s.suggestAdoption.Do(func() {
-				s.trouble.log.Warn("records and Responses from an earlier release do not expire until the server that stored them sets history.adopt = true")
+		if o.hasUnadoptedRows() {
+			s.adoptionWarning.Do(func() {
+				s.failureLog.log.Warn("records and Responses from an earlier release do not expire until the server that stored them sets history.adopt = true")
 			})
 		}
 		changes := summaries{}
@@ -190,9 +190,9 @@ func (s *Store) step() (more bool, err error) {
 		s.database.checkpoint()
 	}
 	if err != nil {
-		s.trouble.failed(err)
+		s.failureLog.failed(err)
 	} else if len(batch) > 0 {
-		s.trouble.wrote()
+		s.failureLog.wrote()
 	}
 
 	s.mu.Lock()
@@ -208,8 +208,8 @@ func (s *Store) step() (more bool, err error) {
 	return len(s.pending) >= batchSize || max(requests, responses) >= batchSize, err
 }
 
-// catchUp waits until the records kept so far are in the database, unless that is failing.
-func (s *Store) catchUp(ctx context.Context) {
+// flush waits until the records kept so far are in the database, unless that is failing.
+func (s *Store) flush(ctx context.Context) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for goal := s.written + len(s.pending); s.written < goal && s.failure == nil && ctx.Err() == nil; s.mu.Lock() {

@@ -9,28 +9,28 @@ import (
 	"github.com/tacho/tacho/core/report"
 )
 
-// trouble counts every failure, and logs each kind at most once a minute.
-type trouble struct {
+// failureLog counts every failure, and logs each kind at most once a minute.
+type failureLog struct {
 	log     hclog.Logger
 	metrics *report.Metrics
 
 	mu     sync.Mutex
 	logged map[string]time.Time
-	// complained is set while the log's last word is that writing fails.
-	complained bool
+	// failing is set from when a failure is logged until the recovery is.
+	failing bool
 }
 
-func (t *trouble) failed(err error) {
+func (t *failureLog) failed(err error) {
 	t.metrics.HistoryFailed()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.due("failure") {
-		t.complained = true
+		t.failing = true
 		t.log.Error("the history cannot be written; requests are still served", "error", err)
 	}
 }
 
-func (t *trouble) dropped(kind string, why error) {
+func (t *failureLog) dropped(kind string, why error) {
 	t.metrics.HistoryDropped(kind)
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -39,16 +39,16 @@ func (t *trouble) dropped(kind string, why error) {
 	}
 }
 
-func (t *trouble) wrote() {
+func (t *failureLog) wrote() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.complained {
-		t.complained = false
+	if t.failing {
+		t.failing = false
 		t.log.Info("the history is being written again")
 	}
 }
 
-func (t *trouble) due(kind string) bool {
+func (t *failureLog) due(kind string) bool {
 	if time.Since(t.logged[kind]) < time.Minute {
 		return false
 	}
