@@ -11,12 +11,13 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Catalog is the models of one config. It never changes, so a request finds its model under the names that its key
-// was checked against.
+// Catalog holds the models of one config. It is immutable, so a request resolves its model among the same names that
+// its key was checked against.
 type Catalog struct {
 	models, entries []*Model
 	byName          map[string]*Model
-	// folded has the found models by their names in lower case, as Ollama ignores capitals. Nil stands for two of them.
+	// folded holds the found models by their lower-case names, because Ollama ignores case. A nil value marks an
+	// ambiguous name.
 	folded       map[string]*Model
 	defaultModel *Model
 }
@@ -76,7 +77,7 @@ func (m *Model) Acquire(ctx context.Context) (*Instance, error) {
 	return m.AcquireTimed(ctx, new(report.ModelClock))
 }
 
-// AcquireTimed is Acquire that keeps a clock told of what it waits for.
+// AcquireTimed is Acquire that records on clock whether it is waiting for a swap or for the load.
 func (m *Model) AcquireTimed(ctx context.Context, clock *report.ModelClock) (*Instance, error) {
 	defer clock.Stop()
 	for {
@@ -86,10 +87,10 @@ func (m *Model) AcquireTimed(ctx context.Context, clock *report.ModelClock) (*In
 	}
 }
 
-// Load loads the model as a request would, but does not wait out an earlier failure.
+// Load loads the model as a request would, but ignores the backoff after an earlier failure.
 func (m *Model) Load(ctx context.Context) error {
 	r := m.runner()
-	r.pool.change(r.forgive)
+	r.pool.change(r.resetBackoff)
 	instance, err := m.Acquire(ctx)
 	if err == nil {
 		instance.Release()
@@ -97,8 +98,8 @@ func (m *Model) Load(ctx context.Context) error {
 	return err
 }
 
-// Unload returns once the model's requests have ended, and its engine too. That happens even if ctx ends.
-// Requests that come meanwhile wait, and load it again.
+// Unload waits for the model's running requests, unloads it, and returns once its engine has exited. The unload goes
+// ahead even if ctx ends. Requests that arrive meanwhile wait, and then load the model again.
 func (m *Model) Unload(ctx context.Context) error { return m.runner().unload(ctx) }
 
 // Download brings all that a load needs onto this machine, and returns what the engine would be asked to open.

@@ -13,17 +13,18 @@ import (
 
 const (
 	inspectTimeout = 10 * time.Second
-	// inspectAgain is long, so that a hub that hangs does not hold up every listing.
-	inspectAgain = 10 * time.Minute
-	// inspectors is how many models are inspected at a time.
-	inspectors = 8
-	listWait   = 1500 * time.Millisecond
+	// inspectRetry is the wait before a failed inspection is retried. It is long, so that an unresponsive hub does not
+	// delay every listing.
+	inspectRetry = 10 * time.Minute
+	// maxInspections is how many models are inspected at a time.
+	maxInspections = 8
+	listWait       = 1500 * time.Millisecond
 )
 
 // Description is what is known of a model without loading it. Its ChatTemplate is the one in force.
 type Description struct {
 	sdk.Info
-	// Inspected is false if the engine could not look at the model, and only the config has spoken.
+	// Inspected is false if the engine could not inspect the model, so that only the config's values are known.
 	Inspected bool
 	// Skills is unknown without a template, as on an engine that renders chats itself.
 	Skills sdk.Opt[chat.Skills]
@@ -31,22 +32,22 @@ type Description struct {
 	Err *UnavailableError
 }
 
-// Describe answers from the last load or, before that, from the engine's look at the model's headers.
-// It downloads no weights.
+// Describe returns what the last load reported or, before any load, what the engine reads in the model's headers. It
+// downloads no weights.
 func (m *Model) Describe() Description { return DescribeAll([]*Model{m})[0] }
 
-// DescribeAll is [Model.Describe] for a list. If there are more models to inspect than it takes at a time, it waits
-// only for listWait. The rest are described by their config until their turn has come. See [inspections].
+// DescribeAll is [Model.Describe] for a list. If more than maxInspections models need inspecting, they are queued in
+// [inspections] and it waits at most listWait. Those still in the queue are described from their config.
 func DescribeAll(models []*Model) []Description {
 	inspectAll(models)
 	descriptions := make([]Description, len(models))
 	for i, m := range models {
-		descriptions[i] = *m.runner().known()
+		descriptions[i] = *m.runner().currentDescription()
 	}
 	return descriptions
 }
 
-// InspectFound is [DescribeAll] for the found ones among the models, so that the [Status] of a broken one says so.
+// InspectFound inspects the models that were found in folders, so that the [Status] of a damaged one has its error.
 func InspectFound(models []*Model) {
 	inspectAll(slices.DeleteFunc(slices.Clone(models), func(m *Model) bool { return !m.Config.Found }))
 }
@@ -54,15 +55,15 @@ func InspectFound(models []*Model) {
 func inspectAll(models []*Model) {
 	var runners []*runner
 	for _, m := range models {
-		if r := m.runner(); r.wantsInspecting() {
+		if r := m.runner(); r.needsInspection() {
 			runners = append(runners, r)
 		}
 	}
-	// A model's entries come in a row.
-	if runners = slices.Compact(runners); len(runners) <= inspectors {
+	// The entries of one model are adjacent, so Compact removes repeated runners.
+	if runners = slices.Compact(runners); len(runners) <= maxInspections {
 		var working sync.WaitGroup
 		for _, r := range runners {
-			working.Go(func() { r.learnDescription(nil) })
+			working.Go(func() { r.inspectOnce(nil) })
 		}
 		working.Wait()
 		return
@@ -77,58 +78,58 @@ func inspectAll(models []*Model) {
 	}
 }
 
-func (r *runner) known() *Description {
+func (r *runner) currentDescription() *Description {
 	if d := r.description.Load(); d != nil {
 		return d
 	}
-	d := r.describe(sdk.Info{Context: r.recipe.Context, Parallel: r.recipe.Parallel}, false)
-	d.Err = r.flaw()
+	d := r.describe(sdk.Info{Context: r.settings.Context, Parallel: r.settings.Parallel}, false)
+	d.Err = r.fileError()
 	return d
 }
 
-// failedInspection is when an engine could not look at a model, and why.
+// failedInspection records when and why an engine could not inspect a model.
 type failedInspection struct {
 	at    time.Time
 	cause error
 }
 
-// flaw is what is wrong with the files of a found model that has never loaded, or nil.
-func (r *runner) flaw() *UnavailableError {
-	cause := r.recipe.Unchecked
+// fileError is what is wrong with the files of a found model that has never loaded, or nil.
+func (r *runner) fileError() *UnavailableError {
+	cause := r.settings.Unchecked
 	if failed := r.inspectFailed.Load(); failed != nil {
 		cause = failed.cause
 	}
-	if !r.recipe.fromFolder() || cause == nil || r.description.Load() != nil {
+	if !r.settings.fromFolder() || cause == nil || r.description.Load() != nil {
 		return nil
 	}
 	return r.unavailable(cause, 0)
 }
 
-func (r *runner) wantsInspecting() bool {
+func (r *runner) needsInspection() bool {
 	failed := r.inspectFailed.Load()
 	switch {
-	case r.description.Load() != nil || r.recipe.fromFolder() && r.recipe.Unchecked != nil:
+	case r.description.Load() != nil || r.settings.fromFolder() && r.settings.Unchecked != nil:
 		return false
 	case failed == nil:
 		return true
 	}
-	// The engine's word on a found model holds until its files change, and then the model has a new runner.
+	// An engine's refusal of a found model is final. If the files change, the model gets a new runner.
 	kind := sdk.AsError(failed.cause).Kind
-	final := r.recipe.Found && (kind == sdk.Invalid || kind == sdk.Unsupported)
-	return !final && time.Since(failed.at) > inspectAgain
+	final := r.settings.Found && (kind == sdk.Invalid || kind == sdk.Unsupported)
+	return !final && time.Since(failed.at) > inspectRetry
 }
 
-func (r *runner) learnDescription(idle host.Idle) {
+func (r *runner) inspectOnce(idle host.Idle) {
 	r.inspecting.Lock()
 	defer r.inspecting.Unlock()
-	if !r.wantsInspecting() {
+	if !r.needsInspection() {
 		return
 	}
 	if info, err := r.inspect(r.pool.ctx, idle); err != nil {
 		r.inspectFailed.Store(&failedInspection{time.Now(), err})
 		r.log.Debug("the model cannot be inspected", "error", err)
 	} else {
-		// A load that finished meanwhile knows better.
+		// A load that finished meanwhile has stored a fuller description.
 		r.description.CompareAndSwap(nil, r.describe(info, true))
 	}
 }
@@ -149,21 +150,21 @@ func newDescription(info sdk.Info, template *chat.Template, inspected bool) *Des
 func (r *runner) inspect(ctx context.Context, idle host.Idle) (sdk.Info, error) {
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
-	spec := r.recipe.Spec()
-	if r.recipe.Source != "" {
+	var source sdk.Source
+	if r.settings.Source != "" {
 		var err error
-		if spec.Source, err = r.peek(ctx, r.pool.hub, r.recipe.Source); err != nil {
+		if source, err = r.peek(ctx, r.pool.hub, r.settings.Source); err != nil {
 			return sdk.Info{}, err
 		}
 	}
 	launcher := r.launcher(nil)
 	launcher.Idle = idle
-	chosen, err := launcher.Choose(ctx, r.recipe.Engine, spec)
-	if r.remember(chosen.Engine); err != nil {
+	chosen, err := launcher.Choose(ctx, r.settings.Model, source)
+	if r.recordEngine(chosen.Engine); err != nil {
 		return sdk.Info{}, err
 	}
-	launcher.Done(chosen)
+	launcher.Release(chosen)
 	info := chosen.Info
-	info.Abilities.Draft = info.Abilities.Draft || r.recipe.Draft.Source != ""
+	info.Abilities.Draft = info.Abilities.Draft || r.settings.Draft.Source != ""
 	return info, nil
 }

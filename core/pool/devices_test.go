@@ -13,6 +13,6 @@ func TestWhichDevicesShareAGPU(t *testing.T) {
 		"vulkan:0 vulkan:1": false, "cuda:0 rocm:0": false, "vulkan:0 cpu": false,
 	} {
 		names := strings.Fields(pair)
-		require.Equal(t, shared, (&seat{devices: names[:1]}).sharesGPU(&seat{devices: names[1:]}), pair)
+		require.Equal(t, shared, (&modelState{devices: names[:1]}).sharesGPU(&modelState{devices: names[1:]}), pair)
 	}
 }

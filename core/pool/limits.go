@@ -17,12 +17,12 @@ import (
 type limits struct {
 	// maxLoaded is 0 for no limit.
 	maxLoaded int
-	// ram and vram are the operator's budgets. They differ from the machine's in that no engine sees them, so only
-	// a limit on its KV cache shrinks a model to fit.
+	// ram and vram are the operator's budgets. Engines see only the machine's memory and not these, so a model shrinks
+	// to fit them only through a limit on its KV cache.
 	ram, vram  sdk.Opt[int64]
 	machineRAM int64
-	// sole says that the config has one model, which may run from disk if it is larger than the machine's RAM.
-	sole bool
+	// singleModel is set if the config has one model. That may be larger than the machine's RAM, and run from disk.
+	singleModel bool
 }
 
 func newLimits(c *config.Config) limits {
@@ -42,57 +42,58 @@ func newLimits(c *config.Config) limits {
 
 func (l limits) ramBudget() int64 { return l.ram.Or(l.machineRAM) }
 
-// vramBudget returns the budget that s shares with some of the others, and those. Without the operator's, it is what
-// the engines on the same GPUs have seen, and unknown while there are none.
-func (l limits) vramBudget(s *seat, others []*seat) (sdk.Opt[int64], []*seat) {
+// vramBudget returns the VRAM budget of s, and those of the others that share it. If the operator set none, it is the
+// capacity that engines on the same GPUs have measured, and is unknown until one has.
+func (l limits) vramBudget(s *modelState, others []*modelState) (sdk.Opt[int64], []*modelState) {
 	if l.vram.IsSet() {
 		return l.vram, others
 	}
 	var budget sdk.Opt[int64]
-	others = only(others, s.sharesGPU)
+	others = filter(others, s.sharesGPU)
 	for _, o := range others {
-		if o.gpuRoom > budget.Or(0) {
-			budget = sdk.Some(o.gpuRoom)
+		if o.vramCapacity > budget.Or(0) {
+			budget = sdk.Some(o.vramCapacity)
 		}
 	}
 	return budget, others
 }
 
 // wholeVRAMBudget adds up the budgets of GPUs that share no model.
-func (l limits) wholeVRAMBudget(seats []*seat) sdk.Opt[int64] {
+func (l limits) wholeVRAMBudget(states []*modelState) sdk.Opt[int64] {
 	var (
 		budget  sdk.Opt[int64]
-		counted []*seat
+		counted []*modelState
 	)
-	for _, s := range slices.SortedFunc(slices.Values(seats), func(a, b *seat) int { return cmp.Compare(b.gpuRoom, a.gpuRoom) }) {
-		if s.gpuRoom > 0 && !slices.ContainsFunc(counted, s.sharesGPU) {
-			budget, counted = sdk.Some(budget.Or(0)+s.gpuRoom), append(counted, s)
+	for _, s := range slices.SortedFunc(slices.Values(states), func(a, b *modelState) int { return cmp.Compare(b.vramCapacity, a.vramCapacity) }) {
+		if s.vramCapacity > 0 && !slices.ContainsFunc(counted, s.sharesGPU) {
+			budget, counted = sdk.Some(budget.Or(0)+s.vramCapacity), append(counted, s)
 		}
 	}
 	return l.vram.Else(budget)
 }
 
-// sharesGPU takes a model that names no device to be on all of them.
-func (s *seat) sharesGPU(other *seat) bool {
+// sharesGPU reports whether two models may be on the same GPU. A model that names no device counts as on all of them.
+func (s *modelState) sharesGPU(other *modelState) bool {
 	return len(s.devices) == 0 || len(other.devices) == 0 || slices.ContainsFunc(s.devices, func(a string) bool {
 		return slices.ContainsFunc(other.devices, func(b string) bool { return maybeSameGPU(a, b) })
 	})
 }
 
-// maybeSameGPU allows for Vulkan, which drives the cards of every other backend, under numbers of its own.
+// maybeSameGPU reports whether two device names may mean one GPU. Vulkan drives the same cards as the other backends,
+// but numbers them differently.
 func maybeSameGPU(a, b string) bool {
 	return a == b || a != "cpu" && b != "cpu" && strings.HasPrefix(a, "vulkan:") != strings.HasPrefix(b, "vulkan:")
 }
 
-func (s *seat) competesForGPU(other *seat) bool {
+func (s *modelState) competesForGPU(other *modelState) bool {
 	return s.held.vram > 0 && other.held.vram > 0 && s.sharesGPU(other)
 }
 
 // expect returns what a model takes with no limit on its KV cache.
-func (l limits) expect(s *seat, others []*seat) footprint {
+func (l limits) expect(s *modelState, others []*modelState) footprint {
 	expected, used := s.usedWith(0).Or(s.wanted), s.usedWith(0).Or(footprint{})
-	// An engine gives a KV cache whose size is open at most half of what the weights leave. What it took on a crowded
-	// machine is no reason to give it less.
+	// When the KV cache has no configured size, an engine gives it at most half of the memory that the weights leave. A
+	// smaller measurement from a time when memory was short does not lower the estimate.
 	adapt := func(expected *int64, wanted, least, used, budget int64) {
 		if halfway := (least + budget) / 2; wanted > halfway {
 			*expected = max(halfway, least, used)
@@ -107,25 +108,25 @@ func (l limits) expect(s *seat, others []*seat) footprint {
 	return expected
 }
 
-// crowded reports that s does not fit beside the others, and that unloading some would help.
-func (l limits) crowded(s *seat, others []*seat) bool {
-	over := func(others []*seat, budget int64, of func(footprint) int64) bool {
-		movable := only(others, func(o *seat) bool { return !o.immovable() })
+// needsEviction reports whether s does not fit beside the others, and unloading some of them would help.
+func (l limits) needsEviction(s *modelState, others []*modelState) bool {
+	over := func(others []*modelState, budget int64, of func(footprint) int64) bool {
+		movable := filter(others, func(o *modelState) bool { return !o.staysPinned() })
 		return of(s.held) > 0 && of(s.held)+of(sum(others)) > budget && of(sum(movable)) > 0
 	}
-	vram, rivals := l.vramBudget(s, others)
+	vram, onSameGPU := l.vramBudget(s, others)
 	return l.maxLoaded > 0 && len(others) >= l.maxLoaded ||
 		over(others, l.ramBudget(), func(f footprint) int64 { return f.ram }) ||
-		vram.IsSet() && over(rivals, vram.Or(0), func(f footprint) int64 { return f.vram })
+		vram.IsSet() && over(onSameGPU, vram.Or(0), func(f footprint) int64 { return f.vram })
 }
 
-// noRoomError is a load that the limits forbid.
-type noRoomError struct{ error }
+// capacityError reports a load that the limits forbid.
+type capacityError struct{ error }
 
-// refusal says why s would not fit even if all that can be evicted were. The machine's VRAM refuses nothing, since
-// an engine may leave part of a model on the CPU.
-func (l limits) refusal(s *seat, others []*seat) error {
-	pinned := only(others, (*seat).immovable)
+// checkCapacity returns an error if s would not fit even after every possible eviction. The machine's own VRAM is never
+// the reason, since an engine can leave part of a model on the CPU.
+func (l limits) checkCapacity(s *modelState, others []*modelState) error {
+	pinned := filter(others, (*modelState).staysPinned)
 	var names []string
 	for _, o := range pinned {
 		names = append(names, o.name)
@@ -139,19 +140,19 @@ func (l limits) refusal(s *seat, others []*seat) error {
 		if need <= budget {
 			text += fmt.Sprintf(", of which pinned models hold %s: %s", bytesText(taken), who)
 		}
-		if s.kv.least == leastContext {
-			return noRoomError{fmt.Errorf("%s. That is with the smallest KV cache, so use smaller weights, or raise memory.%s", text, kind)}
+		if s.kv.least == minContext {
+			return capacityError{fmt.Errorf("%s. That is with the smallest KV cache, so use smaller weights, or raise memory.%s", text, kind)}
 		}
-		return noRoomError{fmt.Errorf("%s. Lower its context or kv_tokens, or raise memory.%s", text, kind)}
+		return capacityError{fmt.Errorf("%s. Lower its context or kv_tokens, or raise memory.%s", text, kind)}
 	}
 	var full, ram, vram error
 	if l.maxLoaded > 0 && len(pinned) >= l.maxLoaded {
-		full = noRoomError{fmt.Errorf("max_loaded is %d, and pinned models take every place: %s", l.maxLoaded, who)}
+		full = capacityError{fmt.Errorf("max_loaded is %d, and pinned models take every place: %s", l.maxLoaded, who)}
 	}
 	taken, used := sum(pinned), s.used.Or(s.wanted)
 	if budget, set := l.ram.Get(); set {
 		ram = short("ram", min(s.least.ram, used.ram), taken.ram, budget, "memory.ram")
-	} else if !l.sole {
+	} else if !l.singleModel {
 		ram = short("ram", min(s.least.ram, used.ram), taken.ram, l.machineRAM, "nine tenths of this machine's")
 	}
 	if budget, set := l.vram.Get(); set {

@@ -1,5 +1,3 @@
-// Package pool keeps the configured models: it loads each on first use, evicts others to make room, and restarts
-// one that crashes. [limits.decide] makes the decisions, and [Pool.settle] carries them out. It is not public API.
 package pool
 
 import (
@@ -25,21 +23,23 @@ type Pool struct {
 	log     hclog.Logger
 	catalog atomic.Pointer[Catalog]
 
-	// ctx bounds every load and every engine, whichever request began it.
+	// ctx bounds every load and every engine, so that they outlast the request that started them.
 	ctx         context.Context
 	stop        context.CancelFunc
 	supervisors sync.WaitGroup
 
 	inspections inspections
 
-	// limiting keeps the limits on prompt caches in order. It is taken before mu.
-	limiting sync.Mutex
+	// cacheMu serializes the updates of prompt cache limits. It is locked before mu.
+	cacheMu sync.Mutex
 
 	mu     sync.Mutex
 	limits limits
-	// runners are those that are loaded or wanted, retired ones included. So models that nobody uses cost a request nothing.
+	// runners holds only the models that are loaded or wanted, including retired ones, so that planning does not slow
+	// down with the number of unused models.
 	runners []*runner
-	alarm   *time.Timer
+	// timer calls reconcile at the plan's next deadline.
+	timer *time.Timer
 	// cancelChecks ends the last reload's checks of changed models.
 	cancelChecks context.CancelFunc
 	// started is set once the first config's preloads have all been tried.
@@ -74,67 +74,69 @@ func (p *Pool) Close() {
 	p.supervisors.Wait()
 }
 
-// change applies an event under the lock, and acts on what follows from it.
+// change runs event under the pool's lock, and then reconciles.
 func (p *Pool) change(event func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	event()
-	p.settle()
+	p.reconcile()
 }
 
-func (p *Pool) enlist(r *runner) {
-	if !r.enlisted {
-		r.enlisted, p.runners = true, append(p.runners, r)
+// track adds a runner to those that reconcile looks at.
+func (p *Pool) track(r *runner) {
+	if !r.tracked {
+		r.tracked, p.runners = true, append(p.runners, r)
 	}
 }
 
-func (p *Pool) seats() []*seat {
-	seats := make([]*seat, len(p.runners))
+func (p *Pool) states() []*modelState {
+	states := make([]*modelState, len(p.runners))
 	for i, r := range p.runners {
-		seats[i] = &r.seat
+		states[i] = &r.modelState
 	}
-	return seats
+	return states
 }
 
-// settle carries out a new plan. It waits for nothing: what is slow happens in each model's supervisor.
-func (p *Pool) settle() {
-	if p.alarm != nil {
-		p.alarm.Stop()
+// reconcile makes a new plan and carries it out. The caller holds the pool's lock. It never blocks: the slow work
+// happens in each model's supervisor goroutine.
+func (p *Pool) reconcile() {
+	if p.timer != nil {
+		p.timer.Stop()
 	}
 	if p.ctx.Err() != nil {
 		return
 	}
 	now := time.Now()
-	plan := p.limits.decide(p.seats(), now)
+	plan := p.limits.decide(p.states(), now)
 	for _, r := range p.runners {
-		r.drain(slices.Contains(plan.drain, &r.seat))
-		if slices.Contains(plan.evicting, &r.seat) {
-			r.life.evicted = true
+		r.drain(slices.Contains(plan.drain, &r.modelState))
+		if slices.Contains(plan.evicting, &r.modelState) {
+			r.run.evicted = true
 		}
-		room, opens := plan.open[&r.seat]
-		switch cause := plan.end[&r.seat]; {
+		reserved, opens := plan.open[&r.modelState]
+		switch cause := plan.end[&r.modelState]; {
 		case cause != nil:
 			r.phase = closing
-			r.life.end(cause)
+			r.run.end(cause)
 		case opens:
-			r.phase, r.placed, r.held, r.heard, r.life.maxKV = opening, true, room.footprint, now, room.maxKV
-			close(r.life.room)
+			r.phase, r.allocated, r.held, r.lastProgress, r.run.maxKV = opening, true, reserved.footprint, now, reserved.maxKV
+			close(r.run.reserved)
 		case r.queued > 0 && r.accepts():
 			r.admit()
-		case r.phase != unloaded || r.queued == 0 && !r.unasked:
-		case r.resting(now):
+		case r.phase != unloaded || r.queued == 0 && !r.backgroundLoad:
+		case r.inBackoff(now):
 			plan.wakeBy(r.failure.RetryAt)
 		default:
 			r.start()
 		}
-		r.tell()
+		r.updateClocks()
 	}
 	p.runners = slices.DeleteFunc(p.runners, func(r *runner) bool {
-		r.enlisted = r.phase != unloaded || r.queued > 0 || r.unasked
-		return !r.enlisted
+		r.tracked = r.phase != unloaded || r.queued > 0 || r.backgroundLoad
+		return !r.tracked
 	})
 	p.started = p.started || !slices.ContainsFunc(p.runners, func(r *runner) bool { return r.preloading })
 	if !plan.wake.IsZero() {
-		p.alarm = time.AfterFunc(plan.wake.Sub(now), func() { p.change(func() {}) })
+		p.timer = time.AfterFunc(plan.wake.Sub(now), func() { p.change(func() {}) })
 	}
 }

@@ -15,8 +15,9 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// recipe is all of the config that goes into a load, so a model whose recipe is the same can keep its engine.
-type recipe struct {
+// loadSettings is the part of the config that affects a load. A reload that leaves it unchanged keeps the model's
+// engine.
+type loadSettings struct {
 	config.Model
 	engines      map[string]config.Engine
 	cache        sdk.Cache
@@ -25,10 +26,10 @@ type recipe struct {
 	template []byte
 }
 
-func newRecipe(c *config.Config, m config.Model) recipe {
+func newLoadSettings(c *config.Config, m config.Model) loadSettings {
 	m.Aliases, m.AnyName, m.Defaults, m.Presets = nil, false, config.Defaults{}, nil
 	m.Preload, m.Pinned, m.TTL = false, false, 0
-	r := recipe{Model: m, engines: map[string]config.Engine{}, cache: c.CacheSpec(), dir: c.Dir, dataDir: c.DataDir}
+	r := loadSettings{Model: m, engines: map[string]config.Engine{}, cache: c.CacheSpec(), dir: c.Dir, dataDir: c.DataDir}
 	for name, block := range c.Engines {
 		if name == m.Engine || m.Engine == "" && slices.Contains(config.DefaultEngines, name) {
 			r.engines[name] = block
@@ -40,34 +41,35 @@ func newRecipe(c *config.Config, m config.Model) recipe {
 	return r
 }
 
-// Reload puts a config in force, and returns its models. A model that it removes is unloaded once its requests have
-// ended. One that it changes serves as before until the change has passed its checks, which may need a download.
-// When all have been checked, checked gets the errors of those that stay as they were.
+// Reload applies a config, and returns its models. A removed model is unloaded once its requests have ended. A changed
+// model keeps its old settings until the new ones have passed their checks, which may need a download. When all checks
+// have ended, checked receives the errors of the models that kept their old settings.
 func (p *Pool) Reload(c *config.Config) (_ *Catalog, checked <-chan error) {
-	limits, entries, recipes := newLimits(c), c.Entries(), map[string]recipe{}
+	limits, entries, settings := newLimits(c), c.Entries(), map[string]loadSettings{}
 	for name, m := range c.Models {
-		recipes[name] = newRecipe(c, m)
+		settings[name] = newLoadSettings(c, m)
 	}
 	ctx, cancel := context.WithCancel(p.ctx)
 	var next *Catalog
-	verdict := make(chan error, 1)
+	outcome := make(chan error, 1)
 	p.change(func() {
 		if p.cancelChecks != nil {
 			p.cancelChecks()
 		}
 		var checks []func() error
 		next = p.install(c, entries, func(m *Model) {
-			if check := p.update(ctx, m, recipes[m.Name]); check != nil {
+			if check := p.update(ctx, m, settings[m.Name]); check != nil {
 				checks = append(checks, check)
 			}
 		})
 		p.limits, p.cancelChecks = limits, cancel
-		p.supervisors.Go(func() { verdict <- all(checks) })
+		p.supervisors.Go(func() { outcome <- runChecks(checks) })
 	})
-	return next, verdict
+	return next, outcome
 }
 
-// install makes a config's catalog the pool's, and retires the models that have left. update gives each its runner.
+// install replaces the pool's catalog with that of c, and retires the models that c lacks. It calls update for each
+// model, to give it a runner.
 func (p *Pool) install(c *config.Config, entries []config.Entry, update func(*Model)) *Catalog {
 	old, next := p.catalog.Load(), &Catalog{byName: map[string]*Model{}}
 	for _, name := range slices.Sorted(maps.Keys(c.Models)) {
@@ -90,41 +92,43 @@ func (p *Pool) install(c *config.Config, entries []config.Entry, update func(*Mo
 	return next
 }
 
-// update gives a model its new config, or returns the check that must do so.
-func (p *Pool) update(ctx context.Context, m *Model, recipe recipe) (check func() error) {
+// update applies a model's new config. If the config must be checked first, it returns a function that checks and then
+// applies it.
+func (p *Pool) update(ctx context.Context, m *Model, settings loadSettings) (check func() error) {
 	m.config = m.Config
 	old := m.runner()
-	if old != nil && reflect.DeepEqual(old.recipe, recipe) {
+	if old != nil && reflect.DeepEqual(old.settings, settings) {
 		if old != m.configured {
 			m.configured, m.earlier, old.replacing = old, nil, false
 		}
-		old.forgive()
+		old.resetBackoff()
 		old.configure(m.Config)
 		return nil
 	}
-	next := p.newRunner(m, recipe)
-	if old == nil || old.broken {
-		m.adopt(next)
+	next := p.newRunner(m, settings)
+	if old == nil || old.misconfigured {
+		m.setConfigured(next)
 		m.switchTo(next)
 		return nil
 	}
-	// A folder may hold thousands, and broken ones. One that has never loaded has no service to lose.
-	if old.recipe.Found && recipe.Found && !old.served && old.phase == unloaded && m.earlier == nil {
+	// A found model that has never loaded needs no check: it has no service to interrupt, and a folder may hold
+	// thousands.
+	if old.settings.Found && settings.Found && !old.hasLoaded && old.phase == unloaded && m.earlier == nil {
 		m.restart(next)
 		return nil
 	}
-	old.forgive()
+	old.resetBackoff()
 	wasLoaded := old.phase == loaded
 	m.checking = next
 	return func() error { return m.replace(ctx, next, wasLoaded) }
 }
 
-func (p *Pool) newRunner(m *Model, recipe recipe) *runner {
+func (p *Pool) newRunner(m *Model, settings loadSettings) *runner {
 	r := &runner{
-		created: time.Now(), pool: p, versions: m.versions, recipe: recipe, log: p.log.With("model", m.Name),
-		broken: recipe.Unchecked != nil, seat: seat{name: m.Name, devices: recipe.Devices},
+		created: time.Now(), pool: p, versions: m.versions, settings: settings, log: p.log.With("model", m.Name),
+		misconfigured: settings.Unchecked != nil, modelState: modelState{name: m.Name, devices: settings.Devices},
 	}
-	if !recipe.Found {
+	if !settings.Found {
 		r.addMetrics()
 	}
 	return r
@@ -135,10 +139,10 @@ func (r *runner) addMetrics() {
 	r.pool.metrics.AddModel(r.name, string(evicted), string(expired), string(byAdmin), string(byReload))
 }
 
-// all runs several checks at a time, so that one model's download holds up no other.
-func all(checks []func() error) error {
+// runChecks runs several checks at a time, so that one model's download does not delay the others.
+func runChecks(checks []func() error) error {
 	var running errgroup.Group
-	running.SetLimit(inspectors)
+	running.SetLimit(maxInspections)
 	errs := make([]error, len(checks))
 	for i, check := range checks {
 		running.Go(func() error {
@@ -150,20 +154,21 @@ func all(checks []func() error) error {
 	return errors.Join(errs...)
 }
 
-// Stale reports that a model runs as an older config had it, because its change was bad.
+// Stale reports whether any model still runs with an older config, because its new one failed.
 func (p *Pool) Stale() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.ContainsFunc(p.Models(), func(m *Model) bool { return m.runner() != m.configured })
 }
 
-// configure takes the keys that need no load. The reload may have mended what made a preload fail, so that is tried again.
+// configure applies the config keys that need no new load. It retries a failed preload, since the reload may have fixed
+// the cause.
 func (r *runner) configure(m config.Model) {
 	if r.phase == unloaded && m.Preload && (!r.preload || r.failure != nil) {
-		r.unasked, r.preloading = true, true
-		r.pool.enlist(r)
+		r.backgroundLoad, r.preloading = true, true
+		r.pool.track(r)
 	} else if r.preload && !m.Preload {
-		r.unasked, r.preloading = false, false
+		r.backgroundLoad, r.preloading = false, false
 	}
 	r.preload, r.pinned, r.ttl = m.Preload, m.Pinned, m.TTL
 }

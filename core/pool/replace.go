@@ -13,45 +13,47 @@ import (
 // errReplaced sends a request on to the runner that now serves its model.
 var errReplaced = errors.New("the model has been replaced")
 
-// versions holds the runners of one model's name across reloads, so that a change which is bad leaves the model in service.
+// versions holds a model's runners across reloads, so that the model stays in service if a change to its config is bad.
 type versions struct {
-	// current is configured or earlier.
+	// current is the runner that takes requests, which is either configured or earlier.
 	current atomic.Pointer[runner]
 
 	// The pool's lock guards the rest.
 	config config.Model
-	// configured has the latest recipe that has been checked. Until it has loaded, earlier has the one before it.
+	// configured has the latest settings whose check has ended. Until it has loaded, earlier is the runner to fall back
+	// to.
 	configured, earlier *runner
-	// checking is the one whose check may still put it in service.
+	// checking is the runner whose settings are being checked.
 	checking *runner
 }
 
 func (v *versions) runner() *runner { return v.current.Load() }
 
-// adopt makes next the configured runner, and keeps the best of the others to go back to.
-func (v *versions) adopt(next *runner) {
-	if old := v.runner(); old != nil && !old.broken && (v.earlier == nil || old.served) {
+// setConfigured makes next the configured runner. The current runner becomes the fallback, unless it is misconfigured,
+// or has never loaded and there is a fallback already.
+func (v *versions) setConfigured(next *runner) {
+	if old := v.runner(); old != nil && !old.misconfigured && (v.earlier == nil || old.hasLoaded) {
 		v.earlier = old
 	}
 	v.configured, next.replacing = next, v.earlier != nil
 }
 
-// switchTo gives the model's requests to next, those that wait included. Running ones end where they are.
+// switchTo sends the model's new and waiting requests to next. Running requests finish on the old runner.
 func (v *versions) switchTo(next *runner) {
 	if old := v.current.Swap(next); old != nil {
 		old.retire()
-		old.answer(grant{err: errReplaced})
+		old.wakeWaiters(acquisition{err: errReplaced})
 	}
 	next.retired = false
-	next.pool.enlist(next)
+	next.pool.track(next)
 	next.configure(v.config)
 }
 
 // replace checks next while the current runner goes on serving, and switches to it if it passes.
 func (v *versions) replace(ctx context.Context, next *runner, wasLoaded bool) error {
-	check := next.lookFor
+	check := next.checkHeaders
 	if wasLoaded {
-		check = next.rehearse
+		check = next.dryRun
 	}
 	err := check(ctx)
 	next.pool.change(func() {
@@ -63,9 +65,9 @@ func (v *versions) replace(ctx context.Context, next *runner, wasLoaded bool) er
 			return
 		}
 		old := v.runner()
-		if v.adopt(next); err == nil {
-			// Loading at once shows the operator at once what only Open can find.
-			next.unasked = old.accepts()
+		if v.setConfigured(next); err == nil {
+			// Load at once, so that the operator sees now any error that only Open can find.
+			next.backgroundLoad = old.accepts()
 			v.switchTo(next)
 		} else {
 			v.earlier, next.replacing, next.failures = old, true, 1
@@ -78,12 +80,13 @@ func (v *versions) replace(ctx context.Context, next *runner, wasLoaded bool) er
 	return nil
 }
 
-// lookFor checks a model's headers, and downloads no weights. What it cannot tell is left to the load.
-func (r *runner) lookFor(ctx context.Context) error {
+// checkHeaders inspects a model without downloading weights. If that is not possible in time, the load does the
+// checking.
+func (r *runner) checkHeaders(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
 	_, err := r.inspect(ctx, nil)
-	if draft := r.recipe.Draft.Source; err == nil && draft != "" {
+	if draft := r.settings.Draft.Source; err == nil && draft != "" {
 		if _, err = r.peek(ctx, r.pool.hub.OrDrafts(), draft); err != nil {
 			err = fmt.Errorf("the draft model: %w", err)
 		}
@@ -94,9 +97,9 @@ func (r *runner) lookFor(ctx context.Context) error {
 	return err
 }
 
-// alternate switches to the other runner, if there is one, once the current one has failed to load. The two take turns
-// for as long as both fail, since either may be the one that is mended.
-func (v *versions) alternate(failed *runner) {
+// fallBack switches to the other runner, if there is one, after the current one has failed to load. The two alternate
+// while both fail, since the operator may fix either.
+func (v *versions) fallBack(failed *runner) {
 	if failed.retired || v.earlier == nil {
 		return
 	}
@@ -106,9 +109,9 @@ func (v *versions) alternate(failed *runner) {
 		other = v.earlier
 	}
 	if other.failures > 0 {
-		// Otherwise those who wait could go back and forth for ever.
-		failed.answer(grant{err: failed.failure})
+		// Fail the waiting requests, or they could alternate between the runners for ever.
+		failed.wakeWaiters(acquisition{err: failed.failure})
 	}
 	v.switchTo(other)
-	other.unasked, other.preloading = (other.failures == 0 || other.preload) && !other.accepts(), false
+	other.backgroundLoad, other.preloading = (other.failures == 0 || other.preload) && !other.accepts(), false
 }

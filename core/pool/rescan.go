@@ -6,8 +6,9 @@ import (
 	"github.com/tacho/tacho/core/config"
 )
 
-// Rescan puts in force a config that differs from the last only in the models that were found. Unlike a reload, it leaves
-// the others alone, with their failures and their checks. A changed model is not checked, as its earlier files are gone.
+// Rescan applies a config that differs from the last one only in its found models. Unlike Reload, it does not touch the
+// other models, their backoffs or their pending checks. A changed model is not checked first, because its old files are
+// gone.
 func (p *Pool) Rescan(c *config.Config) *Catalog {
 	limits, entries := newLimits(c), c.Entries()
 	var next *Catalog
@@ -16,9 +17,9 @@ func (p *Pool) Rescan(c *config.Config) *Catalog {
 			if m.runner() != nil && reflect.DeepEqual(m.config, m.Config) {
 				return
 			}
-			was, recipe := newRecipe(c, m.config), newRecipe(c, m.Config)
-			if m.config = m.Config; m.runner() == nil || !reflect.DeepEqual(was, recipe) {
-				m.restart(p.newRunner(m, recipe))
+			was, settings := newLoadSettings(c, m.config), newLoadSettings(c, m.Config)
+			if m.config = m.Config; m.runner() == nil || !reflect.DeepEqual(was, settings) {
+				m.restart(p.newRunner(m, settings))
 			}
 		})
 		p.limits = limits
@@ -26,10 +27,10 @@ func (p *Pool) Rescan(c *config.Config) *Catalog {
 	return next
 }
 
-// fromFolder is true of a found model, and of a block that waits for one.
-func (r recipe) fromFolder() bool { return r.Found || r.LacksSource() }
+// fromFolder reports whether the model was found in a folder, or is a block that expects its source to be found there.
+func (s loadSettings) fromFolder() bool { return s.Found || s.LacksSource() }
 
-// restart switches to next, with nothing to go back to.
+// restart switches to next, and keeps no fallback.
 func (v *versions) restart(next *runner) {
 	v.configured, v.earlier, v.checking = next, nil, nil
 	v.switchTo(next)

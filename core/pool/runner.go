@@ -13,59 +13,61 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// runner loads one recipe, as often as it is wanted. It outlasts reloads that leave the recipe as it is.
+// runner loads and unloads one model with fixed [loadSettings]. It survives every reload that leaves those settings
+// unchanged.
 type runner struct {
 	created  time.Time
 	pool     *Pool
 	versions *versions
-	recipe   recipe
+	settings loadSettings
 	log      hclog.Logger
-	// chosen is the engine that last took the model for its own.
+	// chosen names the engine that last accepted the model.
 	chosen atomic.Pointer[string]
 
 	description   atomic.Pointer[Description]
 	inspecting    sync.Mutex
 	inspectFailed atomic.Pointer[failedInspection]
 
-	// Only the supervisor uses these.
-	lessons
+	// Only the supervisor goroutine uses the loadCache.
+	loadCache
 
 	// The pool's lock guards the rest.
-	seat
-	// enlisted says that the pool's runners include it.
-	enlisted bool
-	waiters  []waiter
-	// told is what the waiters' clocks were last told that they wait for.
-	told report.Phase
-	// life is nil while the model is unloaded.
-	life *life
-	// unasked wants a load that no request waits for.
-	unasked bool
-	// served says that a load has succeeded, and broken that none has and the recipe is to blame.
-	served, broken bool
-	// failures counts those in a row, and costlyFailures the loads among them that had evicted another model.
-	failures, costlyFailures int
+	modelState
+	// tracked is set while the runner is in [Pool.runners].
+	tracked bool
+	waiters []waiter
+	// reportedPhase is the last phase that updateClocks gave the waiters' clocks.
+	reportedPhase report.Phase
+	// run is nil while the model is unloaded.
+	run *engineRun
+	// backgroundLoad asks for a load that no request waits for, such as a preload or a restart.
+	backgroundLoad bool
+	// hasLoaded is set once a load has succeeded. misconfigured is set if none has, and the settings are at fault.
+	hasLoaded, misconfigured bool
+	// failures counts consecutive failed loads and crashes. evictingFailures counts the failed loads that had evicted
+	// another model.
+	failures, evictingFailures int
 	// failure is why the model is not loaded, if something went wrong.
 	failure *UnavailableError
 }
 
 // waiter is a request that waits for the model.
 type waiter struct {
-	granted chan grant
-	clock   *report.ModelClock
+	result chan acquisition
+	clock  *report.ModelClock
 }
 
-// grant ends a request's wait.
-type grant struct {
+// acquisition is the result of a request's wait.
+type acquisition struct {
 	instance *Instance
 	err      error
 }
 
 func (r *runner) acquire(ctx context.Context, clock *report.ModelClock) (*Instance, error) {
-	w := waiter{make(chan grant, 1), clock}
-	r.ask(w)
+	w := waiter{make(chan acquisition, 1), clock}
+	r.enqueue(w)
 	select {
-	case g := <-w.granted:
+	case g := <-w.result:
 		return g.instance, g.err
 	case <-ctx.Done():
 	}
@@ -73,14 +75,15 @@ func (r *runner) acquire(ctx context.Context, clock *report.ModelClock) (*Instan
 		if i := slices.Index(r.waiters, w); i >= 0 {
 			r.waiters = slices.Delete(r.waiters, i, i+1)
 			r.queued--
-		} else if g := <-w.granted; g.err == nil {
+		} else if g := <-w.result; g.err == nil {
 			r.running--
 		}
 	})
 	return nil, ctx.Err()
 }
 
-func (r *runner) ask(w waiter) {
+// enqueue adds a waiter, and answers it at once if the model is loaded or cannot be.
+func (r *runner) enqueue(w waiter) {
 	p := r.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -88,46 +91,47 @@ func (r *runner) ask(w waiter) {
 	r.queued++
 	switch {
 	case p.ctx.Err() != nil:
-		r.answer(grant{err: r.unavailable(ErrShutdown, 0)})
+		r.wakeWaiters(acquisition{err: r.unavailable(ErrShutdown, 0)})
 	case r != r.versions.runner():
-		r.answer(grant{err: errReplaced})
+		r.wakeWaiters(acquisition{err: errReplaced})
 	case r.accepts():
 		r.admit()
-	case r.resting(time.Now()):
-		r.answer(grant{err: r.failure})
+	case r.inBackoff(time.Now()):
+		r.wakeWaiters(acquisition{err: r.failure})
 	default:
-		p.enlist(r)
-		if p.settle(); r.queued > 0 {
-			w.clock.Enter(r.awaited())
+		p.track(r)
+		if p.reconcile(); r.queued > 0 {
+			w.clock.Enter(r.waitPhase())
 		}
 	}
 }
 
-// awaited is what a request for the model waits for now. Only the model's own work is its load: all else is the wait
-// for another model, or an earlier load of this one, to go.
-func (r *runner) awaited() report.Phase {
+// waitPhase says what a request for the model is waiting for. Waiting for another model to unload, or an earlier engine
+// of this one, counts as swapping.
+func (r *runner) waitPhase() report.Phase {
 	if r.phase == preparing || r.phase == opening || r.phase == unloaded {
 		return report.Loading
 	}
 	return report.Swapping
 }
 
-// tell passes a change of what they wait for on to the waiters' clocks.
-func (r *runner) tell() {
-	if now := r.awaited(); now != r.told {
-		r.told = now
+// updateClocks tells the waiters' clocks when the waitPhase changes.
+func (r *runner) updateClocks() {
+	if now := r.waitPhase(); now != r.reportedPhase {
+		r.reportedPhase = now
 		for _, w := range r.waiters {
 			w.clock.Enter(now)
 		}
 	}
 }
 
+// accepts reports whether a new request may use the model now.
 func (r *runner) accepts() bool {
-	if r.phase != loaded || r.draining || r.dismissed {
+	if r.phase != loaded || r.draining || r.unloadRequested {
 		return false
 	}
 	select {
-	case <-r.life.instance.process.Lost():
+	case <-r.run.instance.process.Lost():
 		return false
 	default:
 		return true
@@ -141,19 +145,19 @@ func (r *runner) drain(on bool) {
 	r.draining = on
 }
 
-func (r *runner) resting(now time.Time) bool {
+func (r *runner) inBackoff(now time.Time) bool {
 	return r.phase == unloaded && r.failure != nil && now.Before(r.failure.RetryAt)
 }
 
-// admit gives the instance to all who wait.
+// admit gives the instance to all the waiting requests.
 func (r *runner) admit() {
 	r.running, r.lastUsed = r.running+r.queued, time.Now()
-	r.answer(grant{instance: r.life.instance})
+	r.wakeWaiters(acquisition{instance: r.run.instance})
 }
 
-func (r *runner) answer(g grant) {
+func (r *runner) wakeWaiters(g acquisition) {
 	for _, w := range r.waiters {
-		w.granted <- g
+		w.result <- g
 	}
 	r.waiters, r.queued = nil, 0
 }
@@ -165,42 +169,43 @@ func (i *Instance) Release() {
 	defer r.pool.mu.Unlock()
 	r.lastUsed = time.Now()
 	if r.running--; r.running == 0 {
-		r.pool.settle()
+		r.pool.reconcile()
 	}
 }
 
-// KeepAlive replaces the model's ttl until it is unloaded, unless it is pinned. With 0 it goes as soon as it is idle, and
-// with a negative time only when its room is needed. Call it before Release.
+// KeepAlive overrides the ttl of a model that is not pinned, until the model is unloaded. With 0 it is unloaded as soon
+// as it is idle, and with a negative duration only when it is evicted. Call it before Release.
 func (i *Instance) KeepAlive(d time.Duration) {
 	r := i.runner
 	r.pool.mu.Lock()
 	defer r.pool.mu.Unlock()
-	if r.life != nil && r.life.instance == i {
+	if r.run != nil && r.run.instance == i {
 		r.keepAlive = sdk.Some(d)
 	}
 }
 
-func (r *runner) forgive() {
-	if r.failures, r.costlyFailures = 0, 0; r.failure != nil {
+// resetBackoff allows the next load at once. The last error stays, for the model's status.
+func (r *runner) resetBackoff() {
+	if r.failures, r.evictingFailures = 0, 0; r.failure != nil {
 		r.failure = &UnavailableError{Cause: r.failure.Cause, Summary: r.failure.Summary}
 	}
 }
 
-func (r *runner) retire() { r.retired, r.unasked, r.preloading = true, false, false }
+func (r *runner) retire() { r.retired, r.backgroundLoad, r.preloading = true, false, false }
 
 func (r *runner) unload(ctx context.Context) error {
-	var l *life
+	var run *engineRun
 	r.pool.change(func() {
-		if l = r.life; r.running > 0 {
+		if run = r.run; r.running > 0 {
 			r.log.Info("draining, to unload", "requests", r.running)
 		}
-		r.dismissed, r.unasked, r.preloading = l != nil, false, false
+		r.unloadRequested, r.backgroundLoad, r.preloading = run != nil, false, false
 	})
-	if l == nil {
+	if run == nil {
 		return nil
 	}
 	select {
-	case <-l.ended:
+	case <-run.ended:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -211,10 +216,10 @@ func (r *runner) engine() string {
 	if name := r.chosen.Load(); name != nil {
 		return *name
 	}
-	return r.recipe.Engine
+	return r.settings.Engine
 }
 
-func (r *runner) remember(engine string) {
+func (r *runner) recordEngine(engine string) {
 	if engine != "" {
 		r.chosen.Store(&engine)
 	}

@@ -12,15 +12,15 @@ import (
 const (
 	measureEvery = 10 * time.Second
 	statsTimeout = time.Second
-	// leastContext is as far as an engine shrinks a context that the config leaves open.
-	leastContext = 512
+	// minContext is the smallest context that an engine chooses when the config sets none.
+	minContext = 512
 )
 
 // footprint is memory in bytes. What is unknown counts as nothing.
 type footprint struct{ ram, vram int64 }
 
-func sum(seats []*seat) (total footprint) {
-	for _, s := range seats {
+func sum(states []*modelState) (total footprint) {
+	for _, s := range states {
 		total.ram, total.vram = total.ram+s.held.ram, total.vram+s.held.vram
 	}
 	return total
@@ -28,18 +28,18 @@ func sum(seats []*seat) (total footprint) {
 
 // size is what is known of a model's memory.
 type size struct {
-	// wanted is Inspect's figure for the model as configured, and least that with the smallest KV cache it may get.
+	// wanted is Inspect's estimate for the model as configured, and least is its estimate with the smallest KV cache.
 	wanted, least footprint
 	kv            kvRange
-	// weightless takes no memory on this machine, and no place under max_loaded.
-	weightless bool
-	// used is the last measurement, which outlasts an unload, and usedKV the limit on the KV cache at the time.
+	// remote is set for a model that takes no memory on this machine. It does not count towards max_loaded.
+	remote bool
+	// used is the last measurement, which is kept after an unload. usedKV was the limit on the KV cache at that time.
 	used   sdk.Opt[footprint]
 	usedKV int
-	// held is what the model counts for while it is in memory.
+	// held is the memory that counts against the budgets while the model is allocated.
 	held footprint
-	// gpuRoom is what all models together could have of its GPUs, or 0.
-	gpuRoom int64
+	// vramCapacity is the VRAM of the model's GPUs that is available to all models together, or 0 if unknown.
+	vramCapacity int64
 }
 
 // usedWith is the last measurement, if it was made under that limit on the KV cache.
@@ -50,8 +50,8 @@ func (s *size) usedWith(maxKV int) sdk.Opt[footprint] {
 	return s.used
 }
 
-// claim is the memory that an engine says a model takes, with the room for its idle prefixes.
-func claim(info sdk.Info, cache sdk.Cache) footprint {
+// reportedFootprint is the memory that an engine reports for a model, plus the RAM configured for its prompt cache.
+func reportedFootprint(info sdk.Info, cache sdk.Cache) footprint {
 	f := footprint{info.RAM.Or(0), info.VRAM.Or(0)}
 	if f != (footprint{}) && !info.Abilities.Embedder && !info.Abilities.Reranker {
 		f.ram += cache.RAM.Or(0)
@@ -59,7 +59,8 @@ func claim(info sdk.Info, cache sdk.Cache) footprint {
 	return f
 }
 
-// estimate sizes a model whose files are all here. It asks again only if the headers tell of other files.
+// estimate finds the memory that a fully downloaded model needs. It reuses the last estimate if the headers report the
+// same sizes as before.
 func (r *runner) estimate(ctx context.Context, spec sdk.ModelSpec, chosen host.Choice) {
 	seen := [2]sdk.Opt[int64]{chosen.Info.RAM, chosen.Info.VRAM}
 	if r.estimated == sdk.Some(seen) {
@@ -69,13 +70,13 @@ func (r *runner) estimate(ctx context.Context, spec sdk.ModelSpec, chosen host.C
 		if info, err := chosen.Process.Plugin.Inspect(ctx, spec); err == nil {
 			return info
 		}
-		return fallback // What is wrong is for Open to say.
+		return fallback // Open will report the error.
 	}
-	// The first look saw no draft model, and perhaps no weights.
+	// The first Inspect ran without the draft model, and perhaps before the weights were downloaded.
 	wanted := inspect(spec, chosen.Info)
 	least := wanted
 	if spec.KVTokens == 0 {
-		spec.MaxKVTokens = cmp.Or(spec.Context, leastContext)
+		spec.MaxKVTokens = cmp.Or(spec.Context, minContext)
 		least = inspect(spec, wanted)
 	}
 	if ctx.Err() == nil {
@@ -83,20 +84,20 @@ func (r *runner) estimate(ctx context.Context, spec sdk.ModelSpec, chosen host.C
 	}
 	r.pool.mu.Lock()
 	defer r.pool.mu.Unlock()
-	r.wanted, r.least, r.used = claim(wanted, spec.Cache), claim(least, spec.Cache), sdk.Opt[footprint]{}
+	r.wanted, r.least, r.used = reportedFootprint(wanted, spec.Cache), reportedFootprint(least, spec.Cache), sdk.Opt[footprint]{}
 	r.kv = kvRange{spec.MaxKVTokens, wanted.Context, wanted.Context * wanted.Parallel}
 	if r.least == r.wanted || r.kv.wanted <= r.kv.least {
 		r.kv, r.least = kvRange{}, r.wanted
 	}
-	r.weightless = wanted.RAM.Or(-1) == 0 && wanted.VRAM.Or(-1) == 0
+	r.remote = wanted.RAM.Or(-1) == 0 && wanted.VRAM.Or(-1) == 0
 }
 
-// measure corrects a loaded model's size. Less than its engine claims is not believed, since a KV cache takes
-// memory only as it fills.
+// measure updates a loaded model's size from its engine's statistics. The size never falls below what the engine
+// reported at load, because a KV cache takes memory only as it fills.
 func (r *runner) measure(ctx context.Context, instance *Instance) {
 	info := instance.Info
 	info.RAM, info.VRAM = info.RAM.Else(r.inspected.RAM), info.VRAM.Else(r.inspected.VRAM)
-	claimed := claim(info, r.recipe.cache)
+	reported := reportedFootprint(info, r.settings.cache)
 	stats, answered := instance.stats(ctx)
 	p := r.pool
 	p.mu.Lock()
@@ -105,15 +106,15 @@ func (r *runner) measure(ctx context.Context, instance *Instance) {
 		return
 	}
 	ram := stats.RAM.Or(0)
-	if info.Abilities.CacheLimiter && !r.recipe.cache.RAM.IsSet() {
-		// Such a cache gives way to models, so it must not cost one its place.
-		r.life.cache, ram = instance.Backend.(sdk.CacheLimiter), ram-stats.CacheRAM
+	if info.Abilities.CacheLimiter && !r.settings.cache.RAM.IsSet() {
+		// This cache shrinks to make room for models, so its size must not cause an eviction.
+		r.run.cache, ram = instance.Backend.(sdk.CacheLimiter), ram-stats.CacheRAM
 	}
-	r.held = footprint{max(claimed.ram, ram), max(claimed.vram, stats.VRAM.Or(0))}
-	r.used, r.usedKV = sdk.Some(r.held), r.life.maxKV
+	r.held = footprint{max(reported.ram, ram), max(reported.vram, stats.VRAM.Or(0))}
+	r.used, r.usedKV = sdk.Some(r.held), r.run.maxKV
 	if total, known := stats.VRAMTotal.Get(); known {
 		// What is neither free nor a model's belongs to the driver and to other programs.
-		r.gpuRoom = min(total, stats.VRAMFree.Or(total)+sum(only(p.seats(), r.sharesGPU)).vram)
+		r.vramCapacity = min(total, stats.VRAMFree.Or(total)+sum(filter(p.states(), r.sharesGPU)).vram)
 	}
 }
 

@@ -11,21 +11,22 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// download leaves the chosen engine running, unless it fails. No safetensors are downloaded until the engine has
-// accepted both the model and its draft.
+// download chooses the model's engine and downloads the model's files. On success the engine is left running. No
+// safetensors are downloaded until the engine has accepted both the model and its draft.
 func (r *runner) download(ctx context.Context) (spec sdk.ModelSpec, chosen host.Choice, err error) {
-	spec = r.recipe.Spec()
-	model, err := r.resolve(ctx, r.pool.hub, r.recipe.Source)
+	spec = r.settings.Spec()
+	model, err := r.resolve(ctx, r.pool.hub, r.settings.Source)
 	if err != nil {
 		return spec, chosen, err
 	}
-	spec.Source = model.Source
-	chosen, err = r.launcher(r.relaunch).Choose(ctx, cmp.Or(r.recipe.Engine, r.proven), spec)
-	if r.remember(chosen.Engine); err != nil {
+	m := r.settings.Model
+	spec.Source, m.Engine = model.Source, cmp.Or(m.Engine, r.lastEngine)
+	chosen, err = r.launcher(r.relaunchEnv).Choose(ctx, m, spec.Source)
+	if r.recordEngine(chosen.Engine); err != nil {
 		return spec, chosen, model.Explain(err)
 	}
-	if r.recipe.Draft.Source != "" {
-		if spec.Draft.Source, err = r.fetchDraft(ctx, chosen.Engine, spec); err != nil {
+	if r.settings.Draft.Source != "" {
+		if spec.Draft.Source, err = r.fetchDraft(ctx, chosen.Engine, spec.Source); err != nil {
 			err = sdk.Errorf(sdk.Unavailable, "the draft model: %v", err)
 		}
 	} else if !spec.Draft.NoMTP {
@@ -40,7 +41,7 @@ func (r *runner) download(ctx context.Context) (spec sdk.ModelSpec, chosen host.
 	if err != nil {
 		chosen.Process.Kill()
 	}
-	spec.Cache = r.recipe.cache
+	spec.Cache = r.settings.cache
 	return spec, chosen, err
 }
 
@@ -49,7 +50,7 @@ func (r *runner) resolve(ctx context.Context, downloads *hub.Client, written str
 	if written == "" {
 		return &hub.Snapshot{}, nil
 	}
-	source, err := hub.ParseSource(written, r.recipe.dir)
+	source, err := hub.ParseSource(written, r.settings.dir)
 	if err != nil {
 		return nil, err
 	}
@@ -60,12 +61,12 @@ func (r *runner) resolve(ctx context.Context, downloads *hub.Client, written str
 	return snapshot, nil
 }
 
-func (r *runner) fetchDraft(ctx context.Context, engine string, spec sdk.ModelSpec) (sdk.Source, error) {
-	draft, err := r.resolve(ctx, r.pool.hub.OrDrafts(), r.recipe.Draft.Source)
+func (r *runner) fetchDraft(ctx context.Context, engine string, source sdk.Source) (sdk.Source, error) {
+	draft, err := r.resolve(ctx, r.pool.hub.OrDrafts(), r.settings.Draft.Source)
 	if err != nil {
 		return sdk.Source{}, err
 	}
-	info, err := r.launcher(r.relaunch).InspectDraft(ctx, engine, spec, draft.Source)
+	info, err := r.launcher(r.relaunchEnv).InspectDraft(ctx, engine, r.settings.Model, source, draft.Source)
 	if err != nil {
 		return sdk.Source{}, draft.Explain(err)
 	}
@@ -74,7 +75,7 @@ func (r *runner) fetchDraft(ctx context.Context, engine string, spec sdk.ModelSp
 
 // peek finds a source's small files, and downloads no weights.
 func (r *runner) peek(ctx context.Context, downloads *hub.Client, written string) (sdk.Source, error) {
-	source, err := hub.ParseSource(written, r.recipe.dir)
+	source, err := hub.ParseSource(written, r.settings.dir)
 	if err != nil {
 		return sdk.Source{}, err
 	}
@@ -87,7 +88,7 @@ func (r *runner) peek(ctx context.Context, downloads *hub.Client, written string
 
 // localOptions returns the model's options with each source among them downloaded, and replaced by its path.
 func (r *runner) localOptions(ctx context.Context, schema sdk.Schema) (sdk.Values, error) {
-	options := r.recipe.OptionsFor(schema)
+	options := r.settings.OptionsFor(schema)
 	for name, value := range options {
 		if field, _ := schema.Lookup(name); field.Type == sdk.TypeSource {
 			var err error
@@ -99,7 +100,7 @@ func (r *runner) localOptions(ctx context.Context, schema sdk.Schema) (sdk.Value
 	return options, nil
 }
 
-// localValue takes a source, or a list of them.
+// localValue downloads a source, or a list of sources, and returns the local paths.
 func (r *runner) localValue(ctx context.Context, field sdk.Field, value any) (_ any, err error) {
 	if list, ok := value.([]any); ok {
 		paths := make([]any, len(list))
@@ -112,7 +113,7 @@ func (r *runner) localValue(ctx context.Context, field sdk.Field, value any) (_ 
 	if slices.Contains(field.Choices, written) {
 		return written, nil
 	}
-	source, err := hub.ParseSource(written, r.recipe.dir)
+	source, err := hub.ParseSource(written, r.settings.dir)
 	if err != nil {
 		return nil, err
 	}

@@ -12,12 +12,14 @@ import (
 type Status struct {
 	// State is "loaded", "loading" or "unloaded".
 	State string
-	// RAM and VRAM are the bytes that the model counts for or, out of memory, is known to need. They are 0 if unknown.
+	// RAM and VRAM are the bytes that the model holds or, if it is not loaded, is expected to need. They are 0 if
+	// unknown.
 	RAM, VRAM int64
-	// Requests are running or waiting.
+	// Requests counts the running and the waiting requests.
 	Requests int
 	LastUsed time.Time
-	// Expires is when a loaded model is unloaded if no other request comes, or zero for never. For a busy one it is the earliest.
+	// Expires is when a loaded model will be unloaded if no other request comes, or zero for never. For a busy model it
+	// is the earliest possible time.
 	Expires time.Time
 	// Err is why the model is not loaded, if something went wrong.
 	Err error
@@ -34,7 +36,7 @@ func (p *Pool) Snapshot(models ...*Model) ([]Status, report.Memory) {
 	return states, p.memory()
 }
 
-// State is that of [Status].
+// State returns the model's [Status.State].
 func (m *Model) State() string {
 	states, _ := m.runner().pool.Snapshot(m)
 	return states[0].State
@@ -52,13 +54,13 @@ func (r *runner) status() Status {
 	}
 	if s.RAM, s.VRAM = memory.ram, memory.vram; r.failure != nil {
 		s.Err = r.failure
-	} else if flaw := r.flaw(); flaw != nil {
-		s.Err = flaw
+	} else if fileError := r.fileError(); fileError != nil {
+		s.Err = fileError
 	}
 	return s
 }
 
-func (s *seat) expires(now time.Time) time.Time {
+func (s *modelState) expires(now time.Time) time.Time {
 	switch limit, limited := s.idleLimit(); {
 	case s.leaving() || s.draining:
 		return now
@@ -72,13 +74,13 @@ func (s *seat) expires(now time.Time) time.Time {
 }
 
 func (p *Pool) memory() report.Memory {
-	seats := p.seats()
-	used := sum(seats)
-	return report.Memory{RAMUsed: used.ram, RAMBudget: p.limits.ramBudget(), VRAMUsed: used.vram, VRAMBudget: p.limits.wholeVRAMBudget(seats)}
+	states := p.states()
+	used := sum(states)
+	return report.Memory{RAMUsed: used.ram, RAMBudget: p.limits.ramBudget(), VRAMUsed: used.vram, VRAMBudget: p.limits.wholeVRAMBudget(states)}
 }
 
-// Health is "loading" until each of the first preloads has been tried. One broken model must not take the others out
-// of service, so it is "error" only while all are preloaded and none works.
+// Health is "loading" until each preload of the first config has been tried, and then "ok". It is "error" only while
+// every model is preloaded and has failed, so that one broken model does not take the others out of service.
 func (p *Pool) Health() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -91,7 +93,7 @@ func (p *Pool) Health() string {
 	return "error"
 }
 
-// scrape asks the loaded models for their figures, which is no use of them.
+// scrape collects the loaded models' statistics for the metrics. That does not count as use of a model.
 func (p *Pool) scrape() ([]report.ModelState, report.Memory) {
 	var asking sync.WaitGroup
 	defer asking.Wait()
@@ -102,11 +104,11 @@ func (p *Pool) scrape() ([]report.ModelState, report.Memory) {
 	for i, m := range models {
 		r := m.runner()
 		states[i] = report.ModelState{Name: m.Name, Loaded: r.phase == loaded}
-		if l := r.life; r.phase == loaded {
-			l.calls.Add(1)
+		if run := r.run; r.phase == loaded {
+			run.calls.Add(1)
 			asking.Go(func() {
-				defer l.calls.Done()
-				states[i].Stats, states[i].HasStats = l.instance.stats(p.ctx)
+				defer run.calls.Done()
+				states[i].Stats, states[i].HasStats = run.instance.stats(p.ctx)
 			})
 		}
 	}

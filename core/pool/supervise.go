@@ -10,75 +10,75 @@ import (
 )
 
 const (
-	// steadyAfter is how long an engine must have run for its crash to count as a first one.
-	steadyAfter = time.Minute
+	// stableAfter is how long an engine must run for the count of its failures to be reset.
+	stableAfter = time.Minute
 	// closeTimeout lets an engine write its prompt cache to disk.
 	closeTimeout = 9 * time.Second
 )
 
-// life is one attempt to load a model, and what becomes of it.
-type life struct {
-	// end takes what a plan gives as the cause.
+// engineRun is one attempt to load a model. It lasts until the load fails or the engine has exited.
+type engineRun struct {
+	// end stops the run, with a cause from [plan.end].
 	end context.CancelCauseFunc
-	// room is closed when the model may open, and ended when its engine is gone.
-	room, ended chan struct{}
-	// maxKV is the most KV tokens that the room holds, or 0 for no limit.
+	// reserved is closed once the model's memory is reserved, and ended once its engine has exited.
+	reserved, ended chan struct{}
+	// maxKV is the reservation's limit on KV cache tokens, or 0 for no limit.
 	maxKV    int
 	instance *Instance
 	// evicted says that other models were unloaded or drained for it.
 	evicted bool
-	// cache is set if the pool sizes the instance's prompt cache. The pool's limiting guards cacheLimit.
+	// cache is set if the pool sizes the instance's prompt cache. [Pool.cacheMu] guards cacheLimit.
 	cache      sdk.CacheLimiter
 	cacheLimit sdk.Opt[int64]
-	// calls are the pool's own to the instance. They hold off its closing, and are no use of the model.
+	// calls counts the pool's own calls to the backend. They delay its closing, but do not count as use of the model.
 	calls sync.WaitGroup
 }
 
-// start begins a life. The caller holds the pool's lock.
+// start begins a run, and its supervisor goroutine. The caller holds the pool's lock.
 func (r *runner) start() {
 	ctx, end := context.WithCancelCause(r.pool.ctx)
-	l := &life{end: end, room: make(chan struct{}), ended: make(chan struct{})}
-	r.life, r.phase, r.unasked, r.keepAlive = l, preparing, false, sdk.Opt[time.Duration]{}
+	run := &engineRun{end: end, reserved: make(chan struct{}), ended: make(chan struct{})}
+	r.run, r.phase, r.backgroundLoad, r.keepAlive = run, preparing, false, sdk.Opt[time.Duration]{}
 	r.addMetrics()
 	r.pool.supervisors.Go(func() {
 		defer end(nil)
-		instance, err := r.load(ctx, l)
+		instance, err := r.load(ctx, run)
 		if err == nil {
-			err = r.serve(ctx, l, instance)
+			err = r.serve(ctx, run, instance)
 		} else if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
-		r.pool.change(func() { r.conclude(err) })
-		close(l.ended)
+		r.pool.change(func() { r.finishRun(err) })
+		close(run.ended)
 	})
 }
 
-// awaitRoom returns once a plan lets the model open.
-func (r *runner) awaitRoom(ctx context.Context, l *life) error {
+// awaitReservation returns once a plan has reserved the model's memory.
+func (r *runner) awaitReservation(ctx context.Context, run *engineRun) error {
 	r.pool.change(func() {
 		if r.phase == preparing {
 			r.phase, r.waitingSince = waiting, time.Now()
 		}
 	})
 	select {
-	case <-l.room:
+	case <-run.reserved:
 	case <-ctx.Done():
 	}
 	return ctx.Err()
 }
 
-// serve offers the instance to requests until its life is ended or its engine crashes, and says which.
-func (r *runner) serve(ctx context.Context, l *life, instance *Instance) error {
+// serve makes the instance available to requests until the run is ended or the engine crashes. It returns the cause.
+func (r *runner) serve(ctx context.Context, run *engineRun, instance *Instance) error {
 	r.measure(ctx, instance)
 	r.pool.limitCaches()
 	r.pool.metrics.Loaded(r.name, true)
 	r.pool.change(func() {
 		if r.phase == opening {
-			l.instance, r.phase, r.failure, r.preloading = instance, loaded, nil, false
-			if r.served, r.broken, r.replacing, r.costlyFailures = true, false, false, 0; r == r.versions.configured {
+			run.instance, r.phase, r.failure, r.preloading = instance, loaded, nil, false
+			if r.hasLoaded, r.misconfigured, r.replacing, r.evictingFailures = true, false, false, 0; r == r.versions.configured {
 				r.versions.earlier = nil
 			}
-			// Whatever is planned for the model, those who waited for this load are served by it.
+			// The requests that waited for this load get it, even if the next plan evicts the model.
 			r.admit()
 		}
 	})
@@ -91,11 +91,11 @@ func (r *runner) serve(ctx context.Context, l *life, instance *Instance) error {
 			r.pool.change(func() {})
 			r.pool.limitCaches()
 		case <-ctx.Done():
-			r.withdraw(l)
+			r.stopAdmitting(run)
 			r.close(ctx, instance)
 			return context.Cause(ctx)
 		case <-instance.process.Lost():
-			r.withdraw(l)
+			r.stopAdmitting(run)
 			instance.process.Crashed()
 			r.pool.metrics.Restarted(r.name)
 			return errCrashed
@@ -103,9 +103,9 @@ func (r *runner) serve(ctx context.Context, l *life, instance *Instance) error {
 	}
 }
 
-func (r *runner) withdraw(l *life) {
+func (r *runner) stopAdmitting(run *engineRun) {
 	r.pool.change(func() { r.phase = closing })
-	l.calls.Wait()
+	run.calls.Wait()
 }
 
 func (r *runner) close(ctx context.Context, instance *Instance) {
@@ -121,62 +121,62 @@ func (r *runner) close(ctx context.Context, instance *Instance) {
 	}
 }
 
-// conclude ends a life. A crashed model is restarted, and a preloaded one that failed is tried again; any other
+// finishRun records how a run ended. A crashed model is restarted, and a failed preload is retried. Any other model
 // waits for its next request.
-func (r *runner) conclude(cause error) {
-	l, welcome := r.life, !r.retired && !r.dismissed
-	r.life, r.phase, r.held, r.gpuRoom = nil, unloaded, footprint{}, 0
-	r.placed, r.dismissed, r.draining, r.preloading = false, false, false, false
+func (r *runner) finishRun(cause error) {
+	run, mayRestart := r.run, !r.retired && !r.unloadRequested
+	r.run, r.phase, r.held, r.vramCapacity = nil, unloaded, footprint{}, 0
+	r.allocated, r.unloadRequested, r.draining, r.preloading = false, false, false, false
 	_, planned := errors.AsType[reason](cause)
-	if planned || l.instance != nil && time.Since(l.instance.Loaded) > steadyAfter {
+	if planned || run.instance != nil && time.Since(run.instance.Loaded) > stableAfter {
 		r.failures = 0
 	}
 	switch {
 	case r.pool.ctx.Err() != nil:
-		r.answer(grant{err: r.unavailable(ErrShutdown, 0)})
+		r.wakeWaiters(acquisition{err: r.unavailable(ErrShutdown, 0)})
 	case planned:
-	case errors.Is(cause, errPutOff):
+	case errors.Is(cause, errDeferred):
 		r.log.Warn("the model is not loaded", "reason", cause)
 		r.failure = r.unavailable(cause, 0)
 	case errors.Is(cause, errAbandoned):
 		r.log.Warn("the model is not loaded", "reason", cause)
-		if r.unasked = welcome && r.preload; l.evicted {
-			// The first time may have been a user who changed their mind.
-			r.costlyFailures++
-			r.rest(cause, doubled(firstCostlyBackoff, r.costlyFailures-1, maxCostlyBackoff))
+		if r.backgroundLoad = mayRestart && r.preload; run.evicted {
+			// The first time causes no backoff, as a user may just have switched models.
+			r.evictingFailures++
+			r.startBackoff(cause, exponential(firstEvictingBackoff, r.evictingFailures-1, maxEvictingBackoff))
 		}
-	case l.instance != nil && errors.Is(cause, errCrashed):
-		r.failures, r.unasked = r.failures+1, welcome
-		r.rest(cause, backoff(r.failures))
+	case run.instance != nil && errors.Is(cause, errCrashed):
+		r.failures, r.backgroundLoad = r.failures+1, mayRestart
+		r.startBackoff(cause, backoff(r.failures))
 	default:
-		r.failLoad(cause, l.evicted, welcome)
+		r.failLoad(cause, run.evicted, mayRestart)
 	}
 }
 
-func (r *runner) failLoad(cause error, evicted, welcome bool) {
+func (r *runner) failLoad(cause error, evicted, mayRestart bool) {
 	r.log.Error("the model failed to load", "engine", r.engine(), "error", cause)
 	r.pool.metrics.Loaded(r.name, false)
 	wait := time.Second
-	_, noRoom := errors.AsType[noRoomError](cause)
-	if !noRoom {
-		r.failures, r.broken, r.unasked = r.failures+1, !r.served, welcome && r.preload
+	_, overCapacity := errors.AsType[capacityError](cause)
+	if !overCapacity {
+		r.failures, r.misconfigured, r.backgroundLoad = r.failures+1, !r.hasLoaded, mayRestart && r.preload
 		wait = max(wait, backoff(r.failures))
 	}
 	if evicted {
-		r.costlyFailures++
-		wait = max(wait, doubled(firstCostlyBackoff, r.costlyFailures, maxCostlyBackoff))
+		r.evictingFailures++
+		wait = max(wait, exponential(firstEvictingBackoff, r.evictingFailures, maxEvictingBackoff))
 	}
 	r.failure = r.unavailable(cause, wait)
-	if r.replacing || !noRoom {
-		r.versions.alternate(r)
+	if r.replacing || !overCapacity {
+		r.versions.fallBack(r)
 	}
-	r.answer(grant{err: r.failure})
+	r.wakeWaiters(acquisition{err: r.failure})
 }
 
-// rest refuses the model's requests for a while, those that wait included.
-func (r *runner) rest(cause error, wait time.Duration) {
+// startBackoff refuses the model's requests for that long, including those that are waiting.
+func (r *runner) startBackoff(cause error, wait time.Duration) {
 	if wait > 0 {
 		r.failure = r.unavailable(cause, wait)
-		r.answer(grant{err: r.failure})
+		r.wakeWaiters(acquisition{err: r.failure})
 	}
 }

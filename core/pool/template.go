@@ -14,7 +14,7 @@ import (
 func (r *runner) prepareChat(instance *Instance) {
 	instance.Markup = chat.NewMarkup(instance.Info.Vocab)
 	instance.Template, instance.NoTemplate = r.template(instance.Info)
-	switch able, c := instance.Info.Abilities, r.recipe; {
+	switch able, c := instance.Info.Abilities, r.settings; {
 	case able.Chat:
 		if c.ChatTemplate+c.ToolParser+c.ReasoningParser != "" {
 			r.log.Warn("chat_template, tool_parser and reasoning_parser have no effect: the engine renders chats itself")
@@ -35,24 +35,25 @@ func (r *runner) prepareChat(instance *Instance) {
 	}
 }
 
-// hasModelfileTemplate reports a chat template that is a layer in an Ollama store, and so not Jinja.
-func (r recipe) hasModelfileTemplate() bool {
-	return r.Found && strings.HasPrefix(filepath.Base(r.ChatTemplate), "sha256-")
+// hasModelfileTemplate reports whether the chat template is a layer of an Ollama store, which is a Go template and not
+// Jinja.
+func (s loadSettings) hasModelfileTemplate() bool {
+	return s.Found && strings.HasPrefix(filepath.Base(s.ChatTemplate), "sha256-")
 }
 
 func (r *runner) template(info sdk.Info) (t *chat.Template, err error) {
 	switch {
 	case info.Abilities.Chat:
 		err = errors.New("its engine renders chats itself")
-	case r.recipe.hasModelfileTemplate():
+	case r.settings.hasModelfileTemplate():
 		own, _ := chat.Compile(info.ChatTemplate)
-		if t, err = chat.FromModelfile(string(r.recipe.template), own, info.Vocab); err != nil && own != nil {
+		if t, err = chat.FromModelfile(string(r.settings.template), own, info.Vocab); err != nil && own != nil {
 			t, err = own, nil
 		} else if err != nil {
 			err = fmt.Errorf("its GGUF file has no usable chat template, and as for its Modelfile's TEMPLATE, %w", err)
 		}
-	case r.recipe.ChatTemplate != "":
-		if t, err = chat.ReadTemplate(r.recipe.ChatTemplate); err != nil {
+	case r.settings.ChatTemplate != "":
+		if t, err = chat.ReadTemplate(r.settings.ChatTemplate); err != nil {
 			// Clients see this error, and must not see the path.
 			r.log.Error("the chat_template cannot be used", "error", err)
 			err = errors.New("its chat_template cannot be used, as the server's log says")
@@ -65,5 +66,5 @@ func (r *runner) template(info sdk.Info) (t *chat.Template, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.WithFormats(r.recipe.ToolParser, r.recipe.ReasoningParser).For(info.Abilities), nil
+	return t.WithFormats(r.settings.ToolParser, r.settings.ReasoningParser).For(info.Abilities), nil
 }

@@ -1,4 +1,5 @@
-// Command tacho is the server and its tools.
+// Command tacho is the server and its tools. This package only assembles the commands, each of which has a package under
+// core/cmd/internal. The server is package serve.
 package main
 
 import (
@@ -6,20 +7,24 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
 	"github.com/tacho/tacho/core/cmd/internal/bench"
 	"github.com/tacho/tacho/core/cmd/internal/chatcmd"
+	"github.com/tacho/tacho/core/cmd/internal/checkcmd"
+	"github.com/tacho/tacho/core/cmd/internal/doctor"
+	"github.com/tacho/tacho/core/cmd/internal/eval"
+	"github.com/tacho/tacho/core/cmd/internal/inventory"
 	"github.com/tacho/tacho/core/cmd/internal/plugincmd"
+	"github.com/tacho/tacho/core/cmd/internal/pullcmd"
+	"github.com/tacho/tacho/core/cmd/internal/quantize"
+	"github.com/tacho/tacho/core/cmd/internal/serve"
+	"github.com/tacho/tacho/core/cmd/internal/setup"
 )
-
-// errLogged stands for a failure that the log has already told of.
-var errLogged = errors.New("see the log")
 
 func main() {
 	if err := run(os.Args[1:]); err != nil {
-		if !errors.Is(err, errLogged) {
+		if !errors.Is(err, setup.ErrLogged) {
 			fmt.Fprintln(os.Stderr, err)
 		}
 		os.Exit(1)
@@ -27,7 +32,7 @@ func main() {
 }
 
 func run(args []string) error {
-	args, err := fromLlamaServer(args, os.Stderr)
+	args, err := serve.FromLlamaServer(args, os.Stderr)
 	if err != nil {
 		return err
 	}
@@ -52,16 +57,10 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w. See: %s --help", err, command.CommandPath())
 	})
 	root.AddCommand(
-		serveCommand(), chatcmd.Command(), checkCommand(), doctorCommand(), pullCommand(),
-		listCommand(), chatcmd.PsCommand(), rmCommand(),
-		evalCommand(), quantizeCommand(), bench.Command(), plugincmd.Command(), versionCommand(),
+		serve.Command(), chatcmd.Command(), checkcmd.Command(), doctor.Command(version()), pullcmd.Command(),
+		inventory.ListCommand(), chatcmd.PsCommand(), inventory.RmCommand(),
+		eval.Command(), quantize.Command(), bench.Command(), plugincmd.Command(), versionCommand(),
 	)
 	addCompletions(root)
 	return root
-}
-
-func newLogger(level string) hclog.Logger {
-	return hclog.New(&hclog.LoggerOptions{
-		Level: hclog.LevelFromString(level), Color: hclog.AutoColor, ColorHeaderOnly: true,
-	})
 }

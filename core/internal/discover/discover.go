@@ -1,7 +1,10 @@
 // Package discover finds the models in folders: loose GGUF files and checkpoints, Ollama's store and the Hugging Face cache.
 // It goes by names, sizes and manifests, so it reads no model format. It writes nothing and uses no network.
 //
-// A model's name follows from its own path, so that other files do not change it. [Finder.name] settles the few clashes.
+// A model's name follows from its own path, and its Stamp from its own files, so other files change neither and a rescan
+// replaces only what changed. [Finder.name] resolves the few clashes.
+//
+// Start at [Finder.Find]. tree.go is the bounded walk, and each layout has a file of its own.
 package discover
 
 import (
@@ -21,15 +24,15 @@ import (
 	"github.com/tacho/tacho/core/config"
 )
 
-// Finder looks in the same folders again and again. It is for one goroutine at a time.
+// Finder scans the same folders repeatedly. It is not safe for concurrent use.
 type Finder struct {
 	roots []string
 	log   hclog.Logger
 	trees []*folder
-	// models are those of trees, and names has each one's name under its id.
+	// models are those found in trees. names maps each one's id to its name.
 	models map[string]config.Model
 	names  map[string]string
-	// problems have been logged, and still hold.
+	// problems holds the errors of the last scan, so that each is logged once.
 	problems map[string]bool
 }
 
@@ -39,7 +42,8 @@ func New(folders []string, log hclog.Logger) *Finder { return &Finder{roots: fol
 // candidate is a model that has no name yet.
 type candidate struct {
 	config.Model
-	// names are those that it would like, the best first. Failing those it gets the first with a digest of its id.
+	// names lists the names that it could have, the best first. If all are taken, it gets the first plus a digest of
+	// its id.
 	names []string
 	// id is an absolute path that no other model has.
 	id string
@@ -56,8 +60,8 @@ func (f *Finder) Find() map[string]config.Model {
 		var met []string
 		trees[i], met = walk(root)
 		for n, problem := range met {
-			const mostLogged = 10
-			if problems[problem] = true; !f.problems[problem] && n < mostLogged {
+			const maxLogged = 10
+			if problems[problem] = true; !f.problems[problem] && n < maxLogged {
 				f.log.Warn("a folder of models cannot be read in full", "error", hclog.Quote(problem))
 			}
 		}
@@ -85,14 +89,15 @@ func modelsIn(f *folder, prefix string) (all []candidate) {
 	}
 	all = append(all, looseModels(f, prefix)...)
 	for name, child := range f.folders {
-		if !belongsAbove(f, name) {
+		if !isPartOfParent(f, name) {
 			all = append(all, modelsIn(child, prefix+name+"/")...)
 		}
 	}
 	return all
 }
 
-// name gives each model the best name that is free. One that has a name keeps it, and of the others the oldest chooses first.
+// name gives each model its best free name. A model keeps a name that it already has, and among new ones the oldest
+// chooses first.
 func (f *Finder) name(all []candidate) {
 	// A request may leave out :latest, so that does not tell two names apart.
 	bare := func(name string) string { return strings.TrimSuffix(name, ":latest") }
@@ -102,7 +107,7 @@ func (f *Finder) name(all []candidate) {
 	}
 	for _, c := range all {
 		var stat unix.Stat_t
-		// Unlike the time of modification, a copy or an archive cannot set this one back.
+		// Use ctime, which a copy or an archive cannot set back as it can mtime.
 		if f.names[c.id] == "" && wanted[bare(c.names[0])] > 1 && unix.Lstat(c.anchor, &stat) == nil {
 			ages[c.id] = stat.Ctim.Nano()
 		}
@@ -149,7 +154,7 @@ func printable(name string) string {
 	}, name)
 }
 
-// stamp sums up the state of a model's files.
+// stamp is a digest of the sizes, times and permissions of a model's files.
 func stamp(files map[string]file) string {
 	sum := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(files)) {

@@ -15,8 +15,8 @@ func cachedRepo(f *folder) (repo string, ok bool) {
 	return strings.Replace(repo, "--", "/", 1), ok && f.folders["snapshots"] != nil
 }
 
-// hubModels names each model as a source would: org/repo[@branch][:TYPE]. Their own sources are paths, as the hub's
-// client would write to the cache, and might ask the hub.
+// hubModels names each model as a source is written: org/repo[@branch][:TYPE]. The models' sources are paths, because
+// the hub's client would write to the cache and might make requests.
 func hubModels(f *folder, repo string) (all []candidate) {
 	snapshots, commits := f.below("snapshots"), map[string]string{}
 	f.below("refs").each("", func(ref string, in *folder) {
@@ -38,7 +38,7 @@ func hubModels(f *folder, repo string) (all []candidate) {
 			add(snapshot, strings.TrimSuffix(repo+"@"+ref, "@main"))
 		}
 	}
-	// Downloading one file moves main on, and leaves the others in the snapshots before.
+	// Downloading one file moves main to a new commit, and leaves the other files in earlier snapshots.
 	if _, hasMain := commits["main"]; hasMain || len(commits) == 0 {
 		for _, commit := range slices.SortedFunc(maps.Keys(snapshots.folders), func(a, b string) int {
 			return cmp.Or(cmp.Compare(newest(snapshots.folders[b]), newest(snapshots.folders[a])), cmp.Compare(a, b))
@@ -63,7 +63,7 @@ func snapshotModels(f *folder, repo, name, prefix string) (all []candidate) {
 		all = append(all, c)
 	}
 	for sub, child := range f.folders {
-		if !belongsAbove(f, sub) {
+		if !isPartOfParent(f, sub) {
 			all = append(all, snapshotModels(child, repo, name, prefix+sub+"/")...)
 		}
 	}

@@ -16,8 +16,8 @@ import (
 // module is a folder in which sentence-transformers keeps a layer of the model above, such as 2_Dense.
 var module = regexp.MustCompile(`^\d+_[A-Z]`)
 
-// belongsAbove reports a folder in f that holds no models of its own, but parts of f's.
-func belongsAbove(f *folder, name string) bool {
+// isPartOfParent reports whether a subfolder of f holds parts of f's models, and no model of its own.
+func isPartOfParent(f *folder, name string) bool {
 	child := f.folders[name]
 	return f.has("modules.json") && module.MatchString(name) ||
 		len(child.folders) == 0 && !child.has("config.json") && ggufname.IsSubfolder(name, slices.Collect(maps.Keys(child.files)))
@@ -69,7 +69,7 @@ func ggufsIn(f *folder, title string) (all []gguf) {
 	}
 	add(f, top)
 	for name, child := range f.folders {
-		if belongsAbove(f, name) {
+		if isPartOfParent(f, name) {
 			add(child, top+name+"/")
 		}
 	}
@@ -126,8 +126,9 @@ func checkpointIn(f *folder) (_ candidate, ok bool) {
 	return c, weights != ""
 }
 
-// Several reports a folder whose models must be found one by one. A folder that is itself a source stays one, unless it
-// holds a model that the source would leave out. If the operator has asked for one model, not even then.
+// Several reports whether a folder must be served as a folder of models, and not as one source. A folder that is a
+// valid source stays one, unless it holds a model that the source would leave out. With askedForOne it stays one even
+// then.
 func Several(dir string, askedForOne bool) bool {
 	if dir == "" {
 		return false
@@ -156,7 +157,8 @@ func Several(dir string, askedForOne bool) bool {
 		}
 		homes[f.Type] = path.Dir(f.Name)
 	}
-	// A smaller model with a word such as draft or MTP in its name is a side file to the source, and not to a folder of several.
+	// As one source, a smaller file with a word such as draft or MTP in its name is a side file. In a folder of several
+	// it is a model.
 	return slices.ContainsFunc(modelsIn(tree, ""), func(c candidate) bool {
 		name, _ := filepath.Rel(dir, c.Source)
 		_, isNear := sizes[name]

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/core/internal/manifest"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -21,18 +22,6 @@ import (
 func isOllamaStore(f *folder) bool {
 	return f.folders["blobs"] != nil && (f.folders["manifests"] != nil || f.folders["manifests-v2"] != nil)
 }
-
-type manifest struct {
-	Config layer
-	Layers []layer
-	// Manifests is set in a list. Each has a Runner, and its layers or the Digest of a manifest that has them.
-	Manifests      []manifest
-	Runner, Digest string
-}
-
-type layer struct{ MediaType, Digest string }
-
-func blobName(digest string) string { return strings.Replace(digest, ":", "-", 1) }
 
 func ollamaModels(store *folder) (all []candidate) {
 	seen := map[string]bool{}
@@ -82,18 +71,18 @@ func readJSON(in *folder, name string, into any) error {
 }
 
 // readManifest takes from a list the manifest whose files llama.cpp is likeliest to read.
-func readManifest(in *folder, tag string, blobs *folder) (m manifest, err error) {
+func readManifest(in *folder, tag string, blobs *folder) (m manifest.Manifest, err error) {
 	if err := readJSON(in, tag, &m); err != nil || len(m.Manifests) == 0 {
 		return m, err
 	}
 	chosen := m.Manifests[0]
 	for _, runner := range []string{"ggml", "llamacpp"} {
-		if i := slices.IndexFunc(m.Manifests, func(child manifest) bool { return child.Runner == runner }); i >= 0 {
+		if i := slices.IndexFunc(m.Manifests, func(child manifest.Manifest) bool { return child.Runner == runner }); i >= 0 {
 			chosen = m.Manifests[i]
 		}
 	}
 	if len(chosen.Layers) == 0 {
-		err = readJSON(blobs, blobName(chosen.Digest), &chosen)
+		err = readJSON(blobs, manifest.BlobName(chosen.Digest), &chosen)
 	}
 	return chosen, err
 }
@@ -105,7 +94,7 @@ func (c *candidate) readOllamaModel(in *folder, tag string, blobs *folder) error
 	}
 	weights, files := map[string][]any{}, map[string]file{}
 	for _, l := range m.Layers {
-		switch kind, blob := strings.TrimPrefix(l.MediaType, "application/vnd.ollama.image."), blobName(l.Digest); kind {
+		switch kind, blob := l.Kind(), manifest.BlobName(l.Digest); kind {
 		case "model", "projector", "adapter":
 			if !blobs.has(blob) {
 				return fmt.Errorf("its %s layer %.80q is missing from %s: pull the model again with Ollama", kind, blob, blobs.path)
@@ -155,11 +144,11 @@ func (c *candidate) readOllamaModel(in *folder, tag string, blobs *folder) error
 	return nil
 }
 
-func noWeights(m manifest, blobs *folder) error {
+func noWeights(m manifest.Manifest, blobs *folder) error {
 	var about struct {
 		RemoteHost string `json:"remote_host"`
 	}
-	if readJSON(blobs, blobName(m.Config.Digest), &about) == nil && about.RemoteHost != "" {
+	if readJSON(blobs, manifest.BlobName(m.Config.Digest), &about) == nil && about.RemoteHost != "" {
 		return errors.New("it is an Ollama cloud model, whose weights are not on this machine")
 	}
 	return errors.New("its Ollama manifest has no model layer")
@@ -189,7 +178,7 @@ func (p parameters) applyTo(m *config.Model) {
 	d.Temperature, d.TopK = clamped(p.Temperature, 0, 1e6), clamped(p.TopK, 0, 1<<30)
 	d.TopP, d.MinP = clamped(p.TopP, 0, 1), clamped(p.MinP, 0, 1)
 	d.PresencePenalty, d.FrequencyPenalty = clamped(p.PresencePenalty, -2, 2), clamped(p.FrequencyPenalty, -2, 2)
-	// For these, a lower number means that there is none.
+	// For these, a value at or below the limit means that the key is unset.
 	d.RepeatPenalty, d.MaxTokens, d.Seed = above(p.RepeatPenalty, 0), above(p.NumPredict, 0), above(p.Seed, -1)
 	for name, value := range map[string]*float64{"repeat_last_n": above(p.RepeatLastN, -2), "typical_p": clamped(p.TypicalP, 0, 1)} {
 		if value != nil {

@@ -14,14 +14,14 @@ import (
 )
 
 const (
-	// mostEntries and mostDepth bound the walk of one folder.
-	mostEntries = 200_000
-	mostDepth   = 16
-	// mostSmall bounds a manifest, or another file that is read here.
-	mostSmall = 4 << 20
+	// maxEntries and mostDepth bound the walk of one folder.
+	maxEntries = 200_000
+	maxDepth   = 16
+	// maxReadBytes bounds a manifest, or another file that is read here.
+	maxReadBytes = 4 << 20
 )
 
-// folder is what a walk saw of one. Two walks are equal if nothing that bears on a model has changed.
+// folder is a folder as a walk saw it. Two walks are equal if nothing that affects a model has changed.
 type folder struct {
 	path    string
 	files   map[string]file
@@ -31,7 +31,7 @@ type folder struct {
 // file is a regular file, or with a zero mode a link that leads nowhere.
 type file struct {
 	size, modified int64
-	// These say who may read it, so a chmod or a chown has a refused model inspected again.
+	// These are recorded so that a chmod or a chown causes a refused model to be inspected again.
 	mode        fs.FileMode
 	user, group uint32
 }
@@ -64,8 +64,8 @@ func (f *folder) read(name string) ([]byte, error) {
 	path := filepath.Join(f.path, name)
 	if !f.has(name) {
 		return nil, fmt.Errorf("%s is missing", path)
-	} else if f.files[name].size > mostSmall {
-		return nil, fmt.Errorf("%s is larger than %d MiB", path, mostSmall>>20)
+	} else if f.files[name].size > maxReadBytes {
+		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxReadBytes>>20)
 	}
 	return os.ReadFile(path)
 }
@@ -85,12 +85,12 @@ type step struct {
 	parent *folder
 	name   string
 	depth  int
-	// whole keeps files of any name, as a store's have no extension.
-	whole  bool
-	linked time.Time
+	// keepAll keeps files of any name, since those in a store have no extension.
+	keepAll bool
+	linked  time.Time
 }
 
-// walk returns the tree under root, and what kept it from seeing all.
+// walk returns the tree under root, and the errors that kept it from seeing everything.
 func walk(root string) (*folder, []string) {
 	w := &walker{seen: map[[2]uint64]bool{}}
 	// A link to a folder above, such as / or .., leads out of what the operator meant.
@@ -102,7 +102,7 @@ func walk(root string) (*folder, []string) {
 		}
 	}
 	above := &folder{path: root, folders: map[string]*folder{}}
-	for w.queue = []step{{parent: above}}; len(w.queue)+len(w.links) > 0 && w.entries <= mostEntries; {
+	for w.queue = []step{{parent: above}}; len(w.queue)+len(w.links) > 0 && w.entries <= maxEntries; {
 		if len(w.queue) == 0 {
 			w.followLinks()
 			continue
@@ -113,8 +113,8 @@ func walk(root string) (*folder, []string) {
 			w.problems = append(w.problems, err.Error())
 		}
 	}
-	if w.entries > mostEntries {
-		w.problems = append(w.problems, fmt.Sprintf("%s holds more than %d files and folders, and the deepest are left out", root, mostEntries))
+	if w.entries > maxEntries {
+		w.problems = append(w.problems, fmt.Sprintf("%s holds more than %d files and folders, and the deepest are left out", root, maxEntries))
 	}
 	return above.below(""), w.problems
 }
@@ -131,8 +131,8 @@ func identity(info fs.FileInfo) [2]uint64 {
 
 func (w *walker) enter(s step) error {
 	f := &folder{path: filepath.Join(s.parent.path, s.name), files: map[string]file{}, folders: map[string]*folder{}}
-	if s.depth > mostDepth {
-		return fmt.Errorf("%s is more than %d folders deep", f.path, mostDepth)
+	if s.depth > maxDepth {
+		return fmt.Errorf("%s is more than %d folders deep", f.path, maxDepth)
 	}
 	dir, err := os.OpenFile(f.path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
@@ -144,7 +144,7 @@ func (w *walker) enter(s step) error {
 		return err
 	}
 	w.seen[identity(info)], s.parent.folders[s.name] = true, f
-	entries, err := dir.ReadDir(mostEntries - w.entries + 1)
+	entries, err := dir.ReadDir(maxEntries - w.entries + 1)
 	w.entries += len(entries)
 	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
 	for _, entry := range entries {
@@ -160,8 +160,8 @@ func (w *walker) enter(s step) error {
 
 func (w *walker) add(f *folder, entry fs.DirEntry, from step) {
 	name, isLink := entry.Name(), entry.Type() == fs.ModeSymlink
-	next := step{parent: f, name: name, depth: from.depth + 1, whole: from.whole || slices.Contains(storeFolders, name)}
-	matters := from.whole || slices.Contains(extensions, strings.ToLower(filepath.Ext(name)))
+	next := step{parent: f, name: name, depth: from.depth + 1, keepAll: from.keepAll || slices.Contains(storeFolders, name)}
+	matters := from.keepAll || slices.Contains(extensions, strings.ToLower(filepath.Ext(name)))
 	if entry.IsDir() {
 		w.queue = append(w.queue, next)
 		return

@@ -12,7 +12,7 @@ import (
 	"github.com/tacho/tacho/sdk/fair"
 )
 
-// fullBackend is what a launched engine opens.
+// fullBackend is the backend of a launched engine, which has the methods of every optional interface.
 type fullBackend interface {
 	sdk.Backend
 	sdk.Scorer
@@ -23,13 +23,14 @@ type fullBackend interface {
 	sdk.CacheLimiter
 }
 
-// backend is an open model behind its guard. Close and LimitCache are bounded by their callers.
+// backend wraps an open model in the guard's checks. Close and LimitCache pass through, so their callers must set
+// timeouts.
 type backend struct {
 	fullBackend
 	guard *guard
 	info  sdk.Info
-	// gate is nil unless the engine would take a queue in order of arrival. Embed and Rerank pass it by, as
-	// Parallel says nothing of how many inputs an engine computes together.
+	// gate queues requests fairly for an engine that does not do so itself, and is nil for others. Embed and Rerank
+	// bypass it, because Parallel does not say how many inputs an engine computes together.
 	gate *fair.Gate
 }
 
@@ -39,7 +40,7 @@ func newBackend(opened fullBackend, g *guard) *backend {
 		b.gate = &fair.Gate{}
 		b.gate.Resize(b.info.Parallel)
 	}
-	if bandwidth, told := b.info.Bandwidth.Get(); told && (bandwidth <= 0 || bandwidth > maxBytes) {
+	if bandwidth, reported := b.info.Bandwidth.Get(); reported && (bandwidth <= 0 || bandwidth > maxBytes) {
 		g.warn("the engine reported an impossible bandwidth, which is dropped", "bytes_per_second", bandwidth)
 		b.info.Bandwidth = sdk.Opt[int64]{}
 	}
@@ -48,8 +49,8 @@ func newBackend(opened fullBackend, g *guard) *backend {
 
 func (b *backend) Info() sdk.Info { return b.info }
 
-// context is the most tokens that one sequence can have. The server behind a Chat engine may take more than its Info
-// says: it may be a larger replica, or have been started again, or have told nothing.
+// context is the most tokens that one sequence can have. The server behind a Chat engine may accept more than its Info
+// says, because it may be a larger replica, have been restarted, or have reported no limit.
 func (b *backend) context() int {
 	if b.info.Abilities.Chat {
 		return maxTokens
@@ -57,8 +58,8 @@ func (b *backend) context() int {
 	return cmp.Or(b.info.Context, maxTokens)
 }
 
-// ask makes a call that has one answer, which check may correct or refuse.
-func ask[T any](ctx context.Context, g *guard, name string, call func() (T, error), check func(*T) error) (T, error) {
+// unary makes a call that has a single answer, and validates the answer with check.
+func unary[T any](ctx context.Context, g *guard, name string, call func() (T, error), check func(*T) error) (T, error) {
 	w := g.watch(ctx, "call", name)
 	defer w.stop()
 	answer, err := call()
@@ -67,13 +68,13 @@ func ask[T any](ctx context.Context, g *guard, name string, call func() (T, erro
 	}
 	if err != nil {
 		var none T
-		return none, g.blame(err, "call", name)
+		return none, g.logFault(g.unanswered(err), "call", name)
 	}
 	return answer, nil
 }
 
 func (b *backend) Tokenize(ctx context.Context, prompt sdk.Prompt) ([]int32, error) {
-	return ask(ctx, b.guard, "Tokenize", func() ([]int32, error) { return b.fullBackend.Tokenize(ctx, prompt) },
+	return unary(ctx, b.guard, "Tokenize", func() ([]int32, error) { return b.fullBackend.Tokenize(ctx, prompt) },
 		func(ids *[]int32) error {
 			for _, id := range *ids {
 				if id < 0 || int(id) >= cmp.Or(b.info.Vocab.Size, maxTokens) {
@@ -85,7 +86,7 @@ func (b *backend) Tokenize(ctx context.Context, prompt sdk.Prompt) ([]int32, err
 }
 
 func (b *backend) Detokenize(ctx context.Context, ids []int32) ([][]byte, error) {
-	return ask(ctx, b.guard, "Detokenize", func() ([][]byte, error) { return b.fullBackend.Detokenize(ctx, ids) },
+	return unary(ctx, b.guard, "Detokenize", func() ([][]byte, error) { return b.fullBackend.Detokenize(ctx, ids) },
 		func(pieces *[][]byte) error {
 			if len(*pieces) != len(ids) {
 				return malformed("%d spellings for %d tokens", len(*pieces), len(ids))
@@ -97,7 +98,7 @@ func (b *backend) Detokenize(ctx context.Context, ids []int32) ([][]byte, error)
 func (b *backend) Embed(ctx context.Context, r *sdk.EmbedRequest) (sdk.Embeddings, error) {
 	limits := b.inputLimits(r.ID, len(r.Inputs))
 	var cost sdk.Embeddings
-	embeddings, err := ask(ctx, b.guard, "Embed",
+	embeddings, err := unary(ctx, b.guard, "Embed",
 		func() (sdk.Embeddings, error) {
 			e, err := b.fullBackend.Embed(ctx, r)
 			if limits.enforce(&e.Usage, &e.Timings); err != nil {
@@ -117,7 +118,7 @@ func (b *backend) Embed(ctx context.Context, r *sdk.EmbedRequest) (sdk.Embedding
 			b.guard.progress.Add(1)
 			return nil
 		})
-	if err != nil {
+	if b.guard.recordOutcome(err); err != nil {
 		return cost, err
 	}
 	return embeddings, nil
@@ -126,7 +127,7 @@ func (b *backend) Embed(ctx context.Context, r *sdk.EmbedRequest) (sdk.Embedding
 func (b *backend) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking, error) {
 	limits := b.inputLimits(r.ID, len(r.Documents))
 	var cost sdk.Ranking
-	ranked, err := ask(ctx, b.guard, "Rerank",
+	ranked, err := unary(ctx, b.guard, "Rerank",
 		func() (sdk.Ranking, error) {
 			ranking, err := b.fullBackend.Rerank(ctx, r)
 			if limits.enforce(&ranking.Usage, &ranking.Timings); err != nil {
@@ -143,7 +144,7 @@ func (b *backend) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking
 			b.guard.progress.Add(1)
 			return nil
 		})
-	if err != nil {
+	if b.guard.recordOutcome(err); err != nil {
 		return cost, err
 	}
 	return ranked, nil
@@ -164,5 +165,5 @@ func (b *backend) Stats(ctx context.Context) (sdk.Stats, error) {
 	} else if impossible := checkStats(stats); err == nil && impossible != nil {
 		stats, err = sdk.Stats{}, impossible
 	}
-	return stats, b.guard.blame(err, "call", "Stats")
+	return stats, b.guard.logFault(err, "call", "Stats")
 }

@@ -48,6 +48,15 @@ func Installed() (names []string) {
 	return slices.Compact(names)
 }
 
+// MakeDir creates an engine's private folder under data_dir, and returns its path.
+func MakeDir(dataDir, engine string) (string, error) {
+	dir := filepath.Join(dataDir, "plugins", engine)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", fmt.Errorf("making the engine's folder under data_dir: %w", err)
+	}
+	return dir, nil
+}
+
 // Subcommand runs an engine's program as a tool, and not as a plugin. The block must have its Command.
 func Subcommand(ctx context.Context, block config.Engine, args ...string) *exec.Cmd {
 	command := exec.CommandContext(ctx, block.Command[0], slices.Concat(block.Command[1:], args)...)

@@ -12,26 +12,27 @@ import (
 const (
 	// cancelWait is how long the caller of a cancelled request waits for the last counts.
 	cancelWait = 5 * time.Second
-	// cancelLimit is how long the engine has to give them. It ends before the SDK gives the stream up.
+	// cancelLimit is how long the engine has to report those counts. It ends before the SDK abandons the stream.
 	cancelLimit = launch.CancelGrace - time.Second
 )
 
 type emitter = func(sdk.Event) error
 
 func (b *backend) Generate(ctx context.Context, r *sdk.Request, emit emitter) (sdk.Result, error) {
-	return b.inTurn(ctx, r, nil, emit, func(emit emitter) (sdk.Result, error) {
+	return b.withSlot(ctx, r, nil, emit, func(emit emitter) (sdk.Result, error) {
 		return b.fullBackend.Generate(ctx, r, emit)
 	})
 }
 
 func (b *backend) Score(ctx context.Context, r *sdk.Request, s sdk.Scoring, emit emitter) (sdk.Result, error) {
-	return b.inTurn(ctx, r, &s, emit, func(emit emitter) (sdk.Result, error) {
+	return b.withSlot(ctx, r, &s, emit, func(emit emitter) (sdk.Result, error) {
 		return b.fullBackend.Score(ctx, r, s, emit)
 	})
 }
 
-// inTurn waits for a place before the guard's clocks start, as that wait is none of the engine's.
-func (b *backend) inTurn(
+// withSlot waits for a free slot, and only then starts the guard's clocks, since the engine is not the cause of that
+// wait.
+func (b *backend) withSlot(
 	ctx context.Context, r *sdk.Request, scoring *sdk.Scoring, emit emitter, call func(emitter) (sdk.Result, error),
 ) (sdk.Result, error) {
 	guarded := func(emit emitter) (sdk.Result, error) { return b.generate(ctx, r, b.newReply(r, scoring), emit, call) }
@@ -41,29 +42,29 @@ func (b *backend) inTurn(
 	return b.gate.Generate(ctx, r, emit, guarded)
 }
 
-// generate runs the call beside its caller, so as to return even if the engine will not.
+// generate runs the call in a goroutine, so that it can return after a cancellation even if the engine does not.
 func (b *backend) generate(
 	ctx context.Context, r *sdk.Request, reply *reply, emit emitter, call func(emitter) (sdk.Result, error),
 ) (sdk.Result, error) {
 	w := b.guard.watch(ctx, "id", r.ID)
 	defer w.stop()
 	var (
-		mu      sync.Mutex // Guards reply and left.
-		left    bool
-		refused error
-		result  sdk.Result
-		err     error
-		done    = make(chan struct{})
+		mu       sync.Mutex // Guards reply and returned.
+		returned bool
+		refused  error
+		result   sdk.Result
+		err      error
+		done     = make(chan struct{})
 	)
 	receive := func(event sdk.Event) error {
 		mu.Lock()
 		defer mu.Unlock()
-		// An engine that is stuck may still admit requests.
+		// Started is not progress, since an engine that is stuck may still admit requests.
 		if _, admitted := event.(sdk.Started); !admitted && ctx.Err() == nil {
-			w.hear()
+			w.noteProgress()
 		}
 		event, err := reply.check(event)
-		if event == nil || left {
+		if event == nil || returned {
 			return err
 		}
 		w.reading.Store(true)
@@ -82,24 +83,32 @@ func (b *backend) generate(
 			go b.guard.awaitCancel(done, progress, r.ID)
 			mu.Lock()
 			defer mu.Unlock()
-			left, reply.soFar.Finish.Reason = true, sdk.FinishCancelled
+			returned, reply.soFar.Finish.Reason = true, sdk.FinishCancelled
 			return reply.soFar, nil
 		}
 	}
 	if refused != nil {
 		return reply.soFar, refused
-	} else if err == nil {
+	}
+	if ctx.Err() == nil {
+		b.guard.recordOutcome(err)
+	}
+	if err == nil {
 		if ctx.Err() == nil {
-			w.hear()
+			w.noteProgress()
 		}
 		if err = reply.finish(&result, ctx.Err() != nil); err == nil {
 			return result, nil
 		}
 	}
-	return reply.soFar, b.guard.blame(err, "id", r.ID)
+	if !reply.answered {
+		err = b.guard.unanswered(err)
+	}
+	return reply.soFar, b.guard.logFault(err, "id", r.ID)
 }
 
-// awaitCancel judges an engine that goes on with a cancelled request, by whether it has served any other since.
+// awaitCancel waits for an engine that is slow to stop a cancelled request. It kills the engine if that neither stops
+// the request nor serves any other.
 func (g *guard) awaitCancel(done <-chan struct{}, progress uint64, id string) {
 	g.warn("the engine is slow to stop a cancelled request", "id", id)
 	if closedWithin(done, cancelLimit-cancelWait) {

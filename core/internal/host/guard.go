@@ -18,35 +18,37 @@ import (
 const (
 	inspectTimeout = time.Minute
 	maxErrorBytes  = 4 << 10
-	// maxTokens is past any model's context or vocabulary.
+	// maxTokens is larger than any model's context or vocabulary.
 	maxTokens = 1 << 24
 	maxBytes  = 1 << 50
 )
 
-// guard stands between the server and one engine's process, and believes nothing that cannot be true.
-// Impossible figures become unknown, an answer that is malformed becomes an Internal error, and
-// a process that hangs is killed, for its supervisor to restart. docs/reference/protocol.md lists the limits.
+// guard checks everything that one engine's process sends. Impossible figures become unknown, a malformed answer
+// becomes an Internal error, and a process that hangs is killed, so that the pool restarts it.
+// docs/reference/protocol.md lists the limits.
 type guard struct {
 	// log names the engine.
 	log            hclog.Logger
-	logged, faults *ration
+	logged, faults *rateLimit
 	kill           func()
 
-	// progress counts the answers and events that callers were still waiting for.
+	// progress counts the answers and events that reached a caller who was still waiting.
 	progress atomic.Uint64
 	loaded   atomic.Bool
+	// refusing is set from when the engine fails a request as Unavailable until it next completes one.
+	refusing atomic.Bool
 }
 
 func newGuard(log hclog.Logger) *guard {
 	return &guard{
 		log:    log,
-		logged: newRation(log, loggedPerMinute, "the engine floods the log; its lines are dropped for up to a minute"),
-		faults: newRation(log, faultsPerMinute, "the engine has more faults; they go unlogged for up to a minute"),
+		logged: newRateLimit(log, loggedPerMinute, "the engine floods the log; its lines are dropped for up to a minute"),
+		faults: newRateLimit(log, faultsPerMinute, "the engine has more faults; they go unlogged for up to a minute"),
 	}
 }
 
 func (g *guard) warn(message string, fields ...any) {
-	if g.faults.spend(1) {
+	if g.faults.allow(1) {
 		g.log.Warn(message, fields...)
 	}
 }
@@ -84,11 +86,11 @@ func (g *guard) plugin(inner sdk.Plugin) sdk.Plugin {
 	return p
 }
 
-// watchLoad takes each stage that the engine reports to r as a sign of life.
+// watchLoad watches a load for silence. Each stage that the engine reports counts as progress.
 func (g *guard) watchLoad(ctx context.Context, call string, r *sdk.OpenRequest) *watch {
 	w, report := g.watch(ctx, "call", call), r.Progress
 	r.Progress = func(stage string) {
-		if w.hear(); report != nil && g.logged.spend(lineCost+len(stage)) {
+		if w.noteProgress(); report != nil && g.logged.allow(lineCost+len(stage)) {
 			report(stage)
 		}
 	}
@@ -145,11 +147,28 @@ func shorten(err error) error {
 	return &short
 }
 
-// blame names the engine in the log if the error is its own fault.
-func (g *guard) blame(err error, fields ...any) error {
+// logFault logs err if it is the engine's own fault, and returns it shortened.
+func (g *guard) logFault(err error, fields ...any) error {
 	err = shorten(err)
 	if e, ok := errors.AsType[*sdk.Error](err); ok && e.Kind == sdk.Internal {
 		g.warn("the engine failed a call", append(fields, "error", hclog.Quote(e.Message))...)
+	}
+	return err
+}
+
+// recordOutcome keeps refusing up to date after a request to generate, embed or rerank.
+func (g *guard) recordOutcome(err error) {
+	if err == nil || sdk.AsError(err).Kind == sdk.Unavailable {
+		g.refusing.Store(err != nil)
+	}
+}
+
+// unanswered takes the error of a call that the engine never answered. An engine that has lost its device or its files
+// refuses requests as Unavailable for a moment, and then exits. A call that meets that exit is Unavailable too, and
+// not a crash.
+func (g *guard) unanswered(err error) error {
+	if err != nil && g.refusing.Load() && sdk.AsError(err).Kind == sdk.Crashed {
+		return sdk.Errorf(sdk.Unavailable, "the engine's process ended before it had admitted the request")
 	}
 	return err
 }

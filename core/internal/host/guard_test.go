@@ -166,6 +166,6 @@ func TestBeforeAModelIsOpen(t *testing.T) {
 		require.Equal(t, loggedPerMinute/(lineCost+len("nearly there")), stages)
 		require.Equal(t, 1, strings.Count(f.logged(), "the engine floods the log"))
 		time.Sleep(time.Minute)
-		require.True(t, f.guard.logged.spend(1), "the ration is renewed")
+		require.True(t, f.guard.logged.allow(1), "the ration is renewed")
 	})
 }

@@ -1,4 +1,3 @@
-// Package host finds engines' programs and runs them as processes.
 package host
 
 import (
@@ -45,7 +44,7 @@ func (p *Process) Crashed() {
 	p.log.Error("the engine crashed", "exit", exit, "last_output", p.output.String())
 }
 
-// Abandon ends the process after a call to it failed with err.
+// Abandon kills the process after a call to it failed with err. If err is a crash, it also logs the last output.
 func (p *Process) Abandon(err error) {
 	if sdk.AsError(err).Kind == sdk.Crashed {
 		p.Crashed()
@@ -61,15 +60,13 @@ type Launcher struct {
 	// Env holds, for each engine, variables that override its block's.
 	Env map[string]map[string]string
 	Log hclog.Logger
-	// SharedOptions are those of the [config.Model] that is to be inspected.
-	SharedOptions []string
-	// Idle may be nil.
+	// Idle, if it is not nil, keeps engines that have inspected a model, for reuse.
 	Idle Idle
 	// Spawn replaces the start of a child process, so that tests can run engines in process. It is nil otherwise.
 	Spawn SpawnFunc
 }
 
-// StartError is an engine that did not start. Its last output is for the operator, so the message leaves it out.
+// StartError reports an engine that did not start. Output is only for the operator, so the message leaves it out.
 type StartError struct {
 	error
 	Output string
@@ -83,8 +80,8 @@ func (l Launcher) Start(ctx context.Context, name string) (*Process, error) {
 	log := l.Log.With("engine", name)
 	guard := newGuard(log)
 	command := launch.Command{
-		Args: slices.Clone(block.Command), Log: rationedLog{l.Log.Named(name), guard.logged},
-		Stderr: io.MultiWriter(output, newRation(log, printedPerMinute, "the engine floods its output")),
+		Args: slices.Clone(block.Command), Log: limitedLog{l.Log.Named(name), guard.logged},
+		Stderr: io.MultiWriter(output, newRateLimit(log, printedPerMinute, "the engine floods its output")),
 	}
 	spawn := l.Spawn
 	if spawn == nil {

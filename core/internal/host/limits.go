@@ -13,7 +13,7 @@ const (
 	maxDraftsPerToken = 1 << 10
 )
 
-// limits are what one call can have cost.
+// limits are the bounds on the counts and durations that one call can report.
 type limits struct {
 	guard *guard
 	id    string
@@ -23,7 +23,8 @@ type limits struct {
 	warned              bool
 }
 
-// enforce makes impossible figures unknown. Durations go with their counts, or they would skew the rates.
+// enforce makes impossible figures unknown. If the counts are dropped, so are the durations, or the rates would be
+// skewed.
 func (l *limits) enforce(u *sdk.Usage, t *sdk.Timings) {
 	if err := l.checkCounts(*u, t.DecodeTokens); err != nil {
 		*u, *t = sdk.Usage{}, sdk.Timings{}
@@ -37,7 +38,8 @@ func (l *limits) enforce(u *sdk.Usage, t *sdk.Timings) {
 	}
 }
 
-// details are the figures that say more about the phases. Those of one group stand or fall together.
+// details copies each group of timings that subdivides the queue, prefill and decode phases. A group is kept or dropped
+// as a whole.
 var details = []func(to *sdk.Timings, from sdk.Timings){
 	func(to *sdk.Timings, from sdk.Timings) {
 		to.Prepare, to.Busy, to.Prefix, to.Restore = from.Prepare, from.Busy, from.Prefix, from.Restore
@@ -51,14 +53,14 @@ var details = []func(to *sdk.Timings, from sdk.Timings){
 	func(to *sdk.Timings, from sdk.Timings) { to.DraftSaved = from.DraftSaved },
 }
 
-// possibleDetails keeps the phases, against which a wrong detail says nothing, and each group of details that fits them.
-func possibleDetails(u sdk.Usage, told sdk.Timings) sdk.Timings {
-	kept := told
+// possibleDetails keeps the durations of the phases, and each group of details that is consistent with them.
+func possibleDetails(u sdk.Usage, reported sdk.Timings) sdk.Timings {
+	kept := reported
 	for _, set := range details {
 		set(&kept, sdk.Timings{})
 	}
 	for _, set := range details {
-		if set(&kept, told); (sdk.Result{Usage: u, Timings: kept}).Check() != nil {
+		if set(&kept, reported); (sdk.Result{Usage: u, Timings: kept}).Check() != nil {
 			set(&kept, sdk.Timings{})
 		}
 	}

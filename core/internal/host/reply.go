@@ -9,15 +9,16 @@ import (
 )
 
 const (
-	// maxReplyTokens bounds a reply that neither its request nor its model does.
+	// maxReplyTokens bounds a reply that has no limit from its request or its model.
 	maxReplyTokens = 1 << 20
-	// maxReplyBytes bounds what the server keeps of a reply, in which a token or a candidate weighs tokenWeight.
+	// maxReplyBytes bounds the memory that the server keeps for a reply. Each token or candidate counts as tokenWeight
+	// bytes.
 	maxReplyBytes = 256 << 20
 	tokenWeight   = 64
 	// A server behind an engine may cut a token's text into several deltas, and add to it a call's name and id.
 	deltasPerToken, bytesPerToken = 4, 1 << 10
 	spareTokens                   = 16
-	// spareEvents is how many may say nothing, beyond one for each token.
+	// spareEvents is how many empty events a reply may have, beyond one for each token.
 	spareEvents = 1 << 16
 )
 
@@ -25,10 +26,11 @@ const (
 type reply struct {
 	limits
 	scoring *sdk.Scoring
-	// soFar has the latest figures that were believed.
+	// soFar has the latest figures that passed the checks.
 	soFar sdk.Result
 
-	started, calling bool
+	// answered is set by the first event of any kind.
+	answered, started, calling bool
 	// prompt is what Started counted, or 0.
 	prompt, processed, scored int
 	tokens, deltas, idle      int
@@ -45,6 +47,7 @@ func (b *backend) newReply(r *sdk.Request, scoring *sdk.Scoring) *reply {
 
 // check returns the event as the server may see it, or nil. After an error the reply cannot go on.
 func (r *reply) check(event sdk.Event) (sdk.Event, error) {
+	r.answered = true
 	var err error
 	switch e := event.(type) {
 	case sdk.Started:
@@ -107,7 +110,7 @@ func (r *reply) score(e sdk.Scored) (sdk.Event, error) {
 	if r.scored++; r.scored >= r.prompt || len(e.Top) > r.scoring.Top {
 		return nil, malformed("more scores than were asked for, in a prompt of %d tokens", r.prompt)
 	}
-	return e, r.rate(e.Logprob, e.Top)
+	return e, r.checkLogprobs(e.Logprob, e.Top)
 }
 
 func (r *reply) add(e sdk.Delta) error {
@@ -119,7 +122,7 @@ func (r *reply) add(e sdk.Delta) error {
 		text += len(call.ID) + len(call.Name) + len(call.Arguments)
 	}
 	for _, token := range e.Tokens {
-		if err := r.rate(token.Logprob, token.Top); err != nil {
+		if err := r.checkLogprobs(token.Logprob, token.Top); err != nil {
 			return err
 		}
 	}
@@ -138,8 +141,9 @@ func (r *reply) add(e sdk.Delta) error {
 	return nil
 }
 
-// rate takes the log probabilities of one place. They have no way to be unknown.
-func (r *reply) rate(logprob float64, top []sdk.Candidate) error {
+// checkLogprobs validates the log probabilities of one position. They cannot be marked unknown, so a bad one is an
+// error.
+func (r *reply) checkLogprobs(logprob float64, top []sdk.Candidate) error {
 	highest := logprob
 	for _, c := range top {
 		highest = max(highest, c.Logprob) // A NaN wins.

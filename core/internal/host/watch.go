@@ -12,7 +12,7 @@ const (
 	// Missed pings are counted, not timed, so that a machine which wakes from sleep kills no engine.
 	// A load may keep an interpreter from answering for long.
 	missesLoaded, missesLoading = 4, 24
-	// An honest prefill or queue can be silent for many minutes.
+	// A working engine can be silent for many minutes during a prefill or while a request is queued.
 	silentWarning, silentLimit = time.Minute, time.Hour
 )
 
@@ -27,7 +27,7 @@ func (g *guard) ping(ping func(context.Context) error, lost <-chan struct{}) {
 		case <-ticker.C:
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), pingInterval)
-		// One that was lost meanwhile did not hang.
+		// Only a timeout is a miss. A process that has exited did not hang.
 		if misses++; !errors.Is(ping(ctx), context.DeadlineExceeded) {
 			misses = 0
 		}
@@ -46,11 +46,11 @@ type watch struct {
 	guard *guard
 	stop  context.CancelFunc
 	heard atomic.Bool
-	// reading is set while the caller holds up the call.
+	// reading is set while the caller is handling an event, during which silence is not the engine's fault.
 	reading atomic.Bool
 }
 
-// watch takes the fields that name the call in the log.
+// watch starts watching a call. The fields identify it in the log.
 func (g *guard) watch(ctx context.Context, fields ...any) *watch {
 	w := &watch{guard: g}
 	ctx, w.stop = context.WithCancel(ctx)
@@ -58,7 +58,7 @@ func (g *guard) watch(ctx context.Context, fields ...any) *watch {
 	return w
 }
 
-func (w *watch) hear() {
+func (w *watch) noteProgress() {
 	w.heard.Store(true)
 	w.guard.progress.Add(1)
 }
@@ -77,7 +77,7 @@ func (w *watch) run(ctx context.Context, fields []any) {
 			warned = true
 			g.warn("the engine has said nothing about a call for a minute", fields...)
 		}
-		// While the engine serves others, the call may be waiting its turn.
+		// While the engine serves other requests, this call may just be queued.
 		before := progress
 		if progress, stalled = g.progress.Load(), stalled+silentWarning; !silent || progress != before {
 			stalled = 0

@@ -16,7 +16,7 @@ func (c *Client) ResolveAddOn(ctx context.Context, src Source) (*Snapshot, error
 	return client.Resolve(ctx, src)
 }
 
-func (w wanted) chooseAddOn(files listing) (choice, error) {
+func (w chooser) chooseAddOn(files listing) (choice, error) {
 	all := files.ggufs()
 	if projectors := all.Projectors(w.folder()); len(projectors) > 0 {
 		if projectors = projectors.Tagged(w.Type); len(projectors) == 0 {

@@ -20,9 +20,10 @@ var (
 	// otherTabs are a repository's pages that show no files.
 	otherTabs = []string{"discussions", "settings", "colab", "kaggle"}
 	fileTabs  = []string{"tree", "blob", "resolve", "raw", "commit", "commits"}
-	// describing files stand for their folder: its text, its settings and the weights of its checkpoint.
-	describing = regexp.MustCompile(`\.(md|json|jinja|txt)$|^tokenizer\.model$|^(adapter_)?model([.-].+)?\.safetensors$`)
-	webScheme  = regexp.MustCompile(`^(?i)https?://`)
+	// checkpointFile matches the files whose address means their folder: a checkpoint's documents, settings and
+	// weights.
+	checkpointFile = regexp.MustCompile(`\.(md|json|jinja|txt)$|^tokenizer\.model$|^(adapter_)?model([.-].+)?\.safetensors$`)
+	webScheme      = regexp.MustCompile(`^(?i)https?://`)
 )
 
 // isAddress reports a URL, or one of the hub's without its scheme.
@@ -77,7 +78,7 @@ func parseAddress(text string) (Source, error) {
 	case name == "" || ggufname.Is(name):
 	case piece.MatchString(name):
 		return Source{}, mustBeJoined(strings.TrimSuffix(name, path.Ext(name)))
-	case describing.MatchString(name):
+	case checkpointFile.MatchString(name):
 		src.File = dir
 	default:
 		return Source{}, fmt.Errorf("%q is neither a GGUF file nor part of a checkpoint: name a GGUF file, or write %s to let Tacho choose",
@@ -86,7 +87,7 @@ func parseAddress(text string) (Source, error) {
 	return src, src.check()
 }
 
-// readPage takes the segments after a repository's name. A folder has a final slash.
+// readPage parses the path segments that follow a repository's name. A folder is returned with a final slash.
 func readPage(segments []string) (revision, file string) {
 	switch {
 	case len(segments) == 0 || slices.Contains(otherTabs, segments[0]):
@@ -105,15 +106,16 @@ func readPage(segments []string) (revision, file string) {
 	return revision, file
 }
 
-// readings lists the ways to take a source from an address, which does not show where a branch with slashes ends.
-func (s Source) readings() []Source {
-	readings := []Source{s}
+// interpretations lists the ways to split a source into revision and file. An address does not show where a branch name
+// with slashes ends.
+func (s Source) interpretations() []Source {
+	interpretations := []Source{s}
 	for s.Revision != "" && strings.Contains(s.File, "/") {
 		next, file, _ := strings.Cut(s.File, "/")
 		s.Revision, s.File = s.Revision+"/"+next, file
-		readings = append(readings, s)
+		interpretations = append(interpretations, s)
 	}
-	return readings
+	return interpretations
 }
 
 func (s Source) revision() string { return cmp.Or(s.Revision, "main") }

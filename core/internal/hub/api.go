@@ -19,8 +19,8 @@ import (
 	"github.com/hashicorp/go-retryablehttp"
 )
 
-// patience is how long the hub may be silent, before a reply or within one.
-const patience = time.Minute
+// stallTimeout is how long the hub may be silent, before a reply or within one.
+const stallTimeout = time.Minute
 
 var (
 	errUnreachable = errors.New("not in the cache, and the hub cannot be reached")
@@ -51,7 +51,7 @@ const (
 	errNoRevision notFound = "the repository has no such branch, tag or commit"
 )
 
-// api speaks the hub's HTTP.
+// api is the HTTP client for the hub or the registry.
 type api struct {
 	endpoint string
 	offline  bool
@@ -59,7 +59,7 @@ type api struct {
 	log      hclog.Logger
 	// maxWait is how long a request may wait in all for a rate limit to end.
 	maxWait time.Duration
-	// refusal explains a status that is no success, and unreachable is the cause of a request with no answer.
+	// refusal turns a failing status into an error. unreachable is the error for a request that gets no answer.
 	refusal     func(*http.Response) error
 	unreachable error
 }
@@ -83,8 +83,8 @@ func newAPI(endpoint, token string, offline bool, log hclog.Logger) *api {
 		Proxy:                 http.ProxyFromEnvironment,
 		DialContext:           (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
 		TLSHandshakeTimeout:   10 * time.Second,
-		ResponseHeaderTimeout: patience,
-		IdleConnTimeout:       patience,
+		ResponseHeaderTimeout: stallTimeout,
+		IdleConnTimeout:       stallTimeout,
 	}}
 	return &api{endpoint: endpoint, offline: offline, http: client, log: log, maxWait: maxLimitWait, refusal: refusal, unreachable: errUnreachable}
 }
@@ -195,7 +195,7 @@ func (a *api) get(ctx context.Context, address string, offset int64, accept ...s
 	resp, err := a.http.Do(req)
 	for waited := time.Duration(0); resp != nil && resp.StatusCode == http.StatusTooManyRequests && a.endpoint != registryURL; resp, err = a.http.Do(req) {
 		_ = resp.Body.Close()
-		if waited, err = a.waitOut(ctx, resp.Header, waited); err != nil {
+		if waited, err = a.waitForRateLimit(ctx, resp.Header, waited); err != nil {
 			return nil, err
 		}
 	}
@@ -227,7 +227,7 @@ func refusal(resp *http.Response) error {
 		return errNoRevision
 	case code == "EntryNotFound":
 		return notFound("the repository has no such file")
-	case status == http.StatusUnauthorized || status == http.StatusNotFound: // the hub hides private ones so
+	case status == http.StatusUnauthorized || status == http.StatusNotFound: // The hub answers these for a private repository too.
 		return fmt.Errorf("%w: %s", errNoRepo, answer)
 	case status >= http.StatusInternalServerError:
 		return fmt.Errorf("%w: %s", errUnreachable, answer)
@@ -235,11 +235,11 @@ func refusal(resp *http.Response) error {
 	return fmt.Errorf("the hub refused: %s", answer)
 }
 
-// stallGuard ends a read that outlasts our patience.
+// stallGuard ends a read that takes longer than stallTimeout.
 type stallGuard struct{ io.ReadCloser }
 
 func (g stallGuard) Read(p []byte) (int, error) {
-	timer := time.AfterFunc(patience, func() { _ = g.Close() })
+	timer := time.AfterFunc(stallTimeout, func() { _ = g.Close() })
 	defer timer.Stop()
 	return g.ReadCloser.Read(p)
 }

@@ -11,19 +11,19 @@ import (
 	"github.com/tacho/tacho/sdk/ggufname"
 )
 
-// wanted is what decides among a commit's files.
-type wanted struct {
+// chooser holds everything that decides which of a commit's files a source means.
+type chooser struct {
 	Source
 	addOn, orDrafts bool
-	// earlier is the GGUF file that the source gave before, or "".
+	// earlier is the GGUF file that the source resolved to before, or "".
 	earlier string
-	// recorded has the files that any source gave.
+	// recorded has the files that any source has resolved to.
 	recorded []string
 	// present is what the cache holds of the commit.
 	present listing
 }
 
-// choice is what resolving a repository downloads.
+// choice lists the files to download for a source.
 type choice struct {
 	files []string
 	// gguf says that the files are the parts of one model, in order.
@@ -34,7 +34,7 @@ type choice struct {
 	draft bool
 }
 
-func (w wanted) choose(files listing) (choice, error) {
+func (w chooser) choose(files listing) (choice, error) {
 	switch {
 	case ggufname.Is(w.File):
 		return w.chooseNamed(files)
@@ -50,9 +50,9 @@ func (w wanted) choose(files listing) (choice, error) {
 	return w.chooseAmong(files, files.ggufs().Models())
 }
 
-// settles reports whether a choice among the cached files stands without a look at the rest. One whose name has
-// a doubtful word may be a side file, which only the size of the models beside it would show.
-func (w wanted) settles(cached choice) bool {
+// isConclusive reports whether a choice among the cached files holds without the repository's full listing. It does not
+// if the name suggests a side file, such as a draft, because only the sizes of the other models would tell.
+func (w chooser) isConclusive(cached choice) bool {
 	if !cached.gguf {
 		return false
 	}
@@ -64,15 +64,15 @@ func (w wanted) settles(cached choice) bool {
 }
 
 // folder is the one that the source names, with a final slash, or "".
-func (w wanted) folder() string {
+func (w chooser) folder() string {
 	dir, _ := path.Split(w.File)
 	return dir
 }
 
-func (w wanted) inFolder(f ggufname.File) bool { return strings.HasPrefix(f.Name, w.folder()) }
+func (w chooser) inFolder(f ggufname.File) bool { return strings.HasPrefix(f.Name, w.folder()) }
 
 // chooseNamed takes any file, a side file included. Its folder may be left out, and its case may differ.
-func (w wanted) chooseNamed(files listing) (choice, error) {
+func (w chooser) chooseNamed(files listing) (choice, error) {
 	all, first := files.ggufs(), ggufname.Parts(w.File)[0]
 	isLike := func(f ggufname.File) bool {
 		return strings.EqualFold(f.Name, first) || strings.EqualFold(path.Base(f.Name), first)
@@ -85,18 +85,18 @@ func (w wanted) chooseNamed(files listing) (choice, error) {
 	case len(found) == 1:
 		return w.take(files, found[0].Name)
 	case len(found) > 1:
-		return choice{}, notFound("several files have that name: name one of " + some(found.Names()))
+		return choice{}, notFound("several files have that name: name one of " + listNames(found.Names()))
 	case len(files.inPieces().Only(isLike)) > 0:
 		return choice{}, mustBeJoined(first)
 	case len(all) == 0:
 		return choice{}, notFound("the repository holds no GGUF file")
 	}
-	return choice{}, notFound("the repository has no such file, only " + some(all.Names()))
+	return choice{}, notFound("the repository has no such file, only " + listNames(all.Names()))
 }
 
 // chooseAmong picks a GGUF model if there is one of the type, or if there are no safetensors to make one from.
 // Otherwise it picks the files that describe the checkpoint.
-func (w wanted) chooseAmong(files listing, models ggufname.Files) (choice, error) {
+func (w chooser) chooseAmong(files listing, models ggufname.Files) (choice, error) {
 	models = models.Only(w.inFolder)
 	_, hasConfig := files["config.json"]
 	converts := w.File == "" && files.hasAtTop(".safetensors") && (hasConfig || w.addOn || len(models) == 0)
@@ -109,20 +109,21 @@ func (w wanted) chooseAmong(files listing, models ggufname.Files) (choice, error
 	case len(cut) > 0:
 		return choice{}, mustBeJoined(cut[0].Name)
 	case len(models) > 0:
-		return choice{}, notFound(fmt.Sprintf("there is no GGUF of type %s, only %s", w.Type, some(tags(models))))
+		return choice{}, notFound(fmt.Sprintf("there is no GGUF of type %s, only %s", w.Type, listNames(tags(models))))
 	case w.File != "":
 		return choice{}, notFound("no GGUF model is in that folder, and safetensors are read only at the top of a repository")
 	case len(all) > 0:
 		return choice{}, notFound(fmt.Sprintf("the repository holds no model, only side files such as drafts and projectors: %s. To take one, name it as %s:FILE",
-			some(all.Names()), w.Repo))
+			listNames(all.Names()), w.Repo))
 	case len(small) == 0:
 		return choice{}, notFound("the repository holds neither a GGUF model nor a config.json")
 	}
 	return choice{files: small}, nil
 }
 
-// preferred keeps to the file that the source gave before or, if that was renamed, to its type. Next comes a cached one.
-func (w wanted) preferred(models ggufname.Files) string {
+// preferred picks the file that the source resolved to before or, if that was renamed, one of the same type. Failing
+// that, it prefers a cached file.
+func (w chooser) preferred(models ggufname.Files) string {
 	if w.earlier != "" {
 		if slices.Contains(models.Names(), w.earlier) {
 			return w.earlier
@@ -131,8 +132,8 @@ func (w wanted) preferred(models ggufname.Files) string {
 			return same[0].Name
 		}
 	}
-	// Another model of the repository, such as a small one that was named as a draft, is not this source's.
-	// The exception is the one that the first release would have chosen, unless a later source did.
+	// A cached file of a different model, such as a small one that was used as a draft, does not count. The exception
+	// is the file that Tacho's first release would have chosen, unless a record ties that file to a source.
 	former := slices.MinFunc(models, byCachedOrder)
 	cached := models.Only(func(f ggufname.File) bool {
 		return w.isCached(f) && (f == former && !slices.Contains(w.recorded, f.Name) || ggufname.Files{f, models[0]}.OneModel())
@@ -143,7 +144,7 @@ func (w wanted) preferred(models ggufname.Files) string {
 	return models[0].Name
 }
 
-func (w wanted) isCached(f ggufname.File) bool { return w.present.lacks(ggufname.Parts(f.Name)) == "" }
+func (w chooser) isCached(f ggufname.File) bool { return w.present.lacks(ggufname.Parts(f.Name)) == "" }
 
 // byCachedOrder decides among cached models if no choice is recorded. The first release recorded none, and chose in this order.
 func byCachedOrder(a, b ggufname.File) int {
@@ -152,7 +153,7 @@ func byCachedOrder(a, b ggufname.File) int {
 }
 
 // take chooses a GGUF file by its first part. A model brings its projector.
-func (w wanted) take(files listing, first string) (choice, error) {
+func (w chooser) take(files listing, first string) (choice, error) {
 	picked := choice{files: ggufname.Parts(first), gguf: true, draft: slices.Contains(files.ggufs().Drafts().Names(), first)}
 	if part := files.lacks(picked.files); part != "" {
 		return choice{}, notFound("a part of the model is missing: " + part)
@@ -171,7 +172,7 @@ func smallFiles(files listing) []string {
 	_, whole := files["model.safetensors"]
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(name string) bool {
 		if name == "model.safetensors.index.json" {
-			return whole // which transformers prefers too, so an index beside it may be stale
+			return whole // transformers also prefers the whole file, so an index beside it may be stale.
 		}
 		if strings.Contains(name, "/") {
 			return name != "1_Pooling/config.json" // sentence-transformers keeps an embedding model's pooling there
@@ -189,8 +190,8 @@ func tags(models ggufname.Files) (tags []string) {
 	return slices.Compact(tags)
 }
 
-// some lists names in a message.
-func some(names []string) string {
+// listNames joins names for a message, and shortens a long list.
+func listNames(names []string) string {
 	const most = 40
 	if len(names) > most {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)

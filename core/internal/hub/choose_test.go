@@ -38,7 +38,7 @@ func TestChoose(t *testing.T) {
 			for name := range strings.FieldsSeq(c.files) {
 				files[name] = file{Size: int64(len(name))}
 			}
-			got, err := wanted{Source: Source{Repo: testRepo, Type: c.weightType}}.choose(files)
+			got, err := chooser{Source: Source{Repo: testRepo, Type: c.weightType}}.choose(files)
 			if c.err != "" {
 				require.ErrorContains(t, err, c.err)
 				return

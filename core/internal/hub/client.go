@@ -1,5 +1,3 @@
-// Package hub turns a model's source into files on this machine, downloading from Hugging Face into the
-// cache that huggingface_hub uses. It goes by file names and reads no model format. It is not public API.
 package hub
 
 import (
@@ -31,8 +29,8 @@ type Client struct {
 	orDrafts  bool
 }
 
-// New returns a client set up by the HF_* variables. Downloads draw a bar on progress if that is a terminal,
-// and are logged otherwise.
+// New returns a client configured by the HF_* variables. Downloads draw a progress bar on progress if that is a
+// terminal, and are logged otherwise.
 func New(log hclog.Logger, progress io.Writer) *Client {
 	home := envPath("HF_HOME", filepath.Join(envPath("XDG_CACHE_HOME", "~/.cache"), "huggingface"))
 	token := os.Getenv("HF_TOKEN")
@@ -72,14 +70,14 @@ func (c *Client) Resolve(ctx context.Context, src Source) (*Snapshot, error) {
 	if src.Repo == "" {
 		return c.resolveLocal(src)
 	}
-	for _, reading := range src.readings() {
-		repo := c.repo(reading)
+	for _, candidate := range src.interpretations() {
+		repo := c.repo(candidate)
 		if commit := repo.commitInUse(); commit != "" {
 			snapshot, err := repo.resolve(ctx, commit, false)
 			if _, missing := errors.AsType[notFound](err); missing && !c.api.offline {
 				break // the type is newer than that commit, or the history was rewritten
 			}
-			return snapshot, describe(src, err)
+			return snapshot, withSource(src, err)
 		}
 	}
 	return c.Refresh(ctx, src)
@@ -90,18 +88,18 @@ func (c *Client) Refresh(ctx context.Context, src Source) (*Snapshot, error) {
 	if src.Repo == "" {
 		return c.resolveLocal(src)
 	}
-	for _, reading := range src.readings() {
-		if commit, err := c.api.commit(ctx, src.Repo, reading.revision()); err == nil {
-			snapshot, err := c.repo(reading).moveTo(ctx, commit)
-			return snapshot, describe(reading, err)
+	for _, candidate := range src.interpretations() {
+		if commit, err := c.api.commit(ctx, src.Repo, candidate.revision()); err == nil {
+			snapshot, err := c.repo(candidate).moveTo(ctx, commit)
+			return snapshot, withSource(candidate, err)
 		} else if !errors.Is(err, errNoRevision) {
-			return nil, describe(src, err)
+			return nil, withSource(src, err)
 		}
 	}
 	if branches := c.api.branches(ctx, src.Repo); len(branches) > 0 {
-		return nil, describe(src, fmt.Errorf("%w. Its branches are %s", errNoRevision, some(branches)))
+		return nil, withSource(src, fmt.Errorf("%w. Its branches are %s", errNoRevision, listNames(branches)))
 	}
-	return nil, describe(src, errNoRevision)
+	return nil, withSource(src, errNoRevision)
 }
 
 // ErrGGUFNotCached is how [Client.Peek] fails on a repository of GGUF files.
@@ -143,12 +141,12 @@ func (c *Client) resolveLocal(src Source) (*Snapshot, error) {
 	}
 	s := &Snapshot{Source: sdk.Source{Path: src.Path, Type: src.Type}}
 	if c.orDrafts {
-		return s, describe(src, s.narrowToDraft())
+		return s, withSource(src, s.narrowToDraft())
 	}
 	return s, nil
 }
 
-func describe(src Source, err error) error {
+func withSource(src Source, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -167,7 +165,7 @@ type Snapshot struct {
 	fresh bool
 }
 
-// Explain adds to an engine's refusal of a repository's safetensors that it has GGUF files too.
+// Explain extends an engine's refusal of a repository's safetensors with a hint, if the repository also has GGUF files.
 func (s *Snapshot) Explain(refusal error) error {
 	if s.repo == nil || ggufname.Is(s.Source.Path) || sdk.AsError(refusal).Kind != sdk.Unsupported {
 		return refusal
@@ -186,5 +184,5 @@ func (s *Snapshot) Fetch(ctx context.Context, files []string) error {
 	if s.repo == nil || s.file != "" {
 		return nil
 	}
-	return describe(Source{Repo: s.repo.src.Repo}, s.repo.fetch(ctx, s.Source.Revision, files))
+	return withSource(Source{Repo: s.repo.src.Repo}, s.repo.fetch(ctx, s.Source.Revision, files))
 }

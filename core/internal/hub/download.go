@@ -16,10 +16,10 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// maxCuts is how many connections in a row may end without bringing a download further.
-const maxCuts = 3
+// maxStalls is how many connections in a row may end without advancing a download.
+const maxStalls = 3
 
-// Incomplete ends the name of a file until its download has been checked.
+// Incomplete is the suffix of a file whose download has not yet been verified.
 const Incomplete = ".incomplete"
 
 var errChecksum = errors.New("the download does not match its checksum")
@@ -27,9 +27,9 @@ var errChecksum = errors.New("the download does not match its checksum")
 // transfer is the download of one file, from the hub or from a registry.
 type transfer struct {
 	file
-	// repo and name are for the operator.
+	// repo and name appear in the log and the progress bar.
 	repo, name string
-	// path gets the bytes once they are checked, and lock is held meanwhile.
+	// path receives the file once it is verified. lock is held during the download.
 	path, lock string
 	open       func(ctx context.Context, offset int64) (*http.Response, error)
 	progress   *progress
@@ -108,7 +108,7 @@ func (t transfer) complete(ctx context.Context, path string) error {
 	report := reporter(ctx, f)
 	report(p.size)
 
-	for cuts, furthest := 0, p.size; p.size < f.Size; {
+	for stalls, furthest := 0, p.size; p.size < f.Size; {
 		resp, err := t.open(ctx, p.size)
 		if err != nil {
 			return err
@@ -124,10 +124,10 @@ func (t transfer) complete(ctx context.Context, path string) error {
 		if _, disk := errors.AsType[*fs.PathError](err); disk {
 			return err
 		}
-		if cuts++; p.size > furthest {
-			cuts, furthest = 0, p.size
+		if stalls++; p.size > furthest {
+			stalls, furthest = 0, p.size
 		}
-		if cuts == maxCuts {
+		if stalls == maxStalls {
 			return fmt.Errorf("the download keeps stopping at %d of %d bytes: %w", p.size, f.Size, err)
 		}
 	}

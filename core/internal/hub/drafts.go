@@ -3,8 +3,6 @@ package hub
 import (
 	"context"
 	"errors"
-	"io/fs"
-	"os"
 	"path/filepath"
 
 	"github.com/tacho/tacho/sdk"
@@ -19,30 +17,25 @@ func (c *Client) OrDrafts() *Client {
 }
 
 // loneDraft returns the draft of a repository or folder that holds no model, or "".
-func (w wanted) loneDraft(files listing) (string, error) {
+func (w chooser) loneDraft(files listing) (string, error) {
 	all := files.ggufs()
 	drafts := all.Drafts().Only(w.inFolder).Tagged(w.Type)
 	switch {
 	case len(drafts) == 0, len(all.Models().Only(w.inFolder)) > 0, w.File == "" && files.hasAtTop(".safetensors"):
 		return "", nil
 	case !drafts.OneModel():
-		return "", notFound("there are several drafts: name one of " + some(drafts.Names()))
+		return "", notFound("there are several drafts: name one of " + listNames(drafts.Names()))
 	}
 	return w.preferred(drafts), nil
 }
 
 // narrowToDraft turns a local folder that holds only a draft into that file. Like the ggml engine, it looks one level deep.
 func (s *Snapshot) narrowToDraft() error {
-	files, folder := listing{}, os.DirFS(s.Source.Path)
-	for _, pattern := range []string{"[^.]*", "[^.]*/[^.]*"} {
-		names, _ := fs.Glob(folder, pattern)
-		for _, name := range names {
-			if info, err := fs.Stat(folder, name); err == nil && !info.IsDir() {
-				files[name] = file{Size: info.Size()}
-			}
-		}
+	files := listing{}
+	for name, size := range FolderFiles(s.Source.Path) {
+		files[name] = file{Size: size}
 	}
-	name, err := wanted{Source: Source{Type: s.Source.Type}}.loneDraft(files)
+	name, err := chooser{Source: Source{Type: s.Source.Type}}.loneDraft(files)
 	if name != "" {
 		s.Source, s.IsDraft = sdk.Source{Path: filepath.Join(s.Source.Path, name)}, true
 	}
@@ -57,7 +50,7 @@ func (s *Snapshot) FetchHead(ctx context.Context, required bool) error {
 	}
 	err := s.repo.fetchHead(ctx, s.Source.Revision, s.file, required || s.fresh)
 	if err == nil || required || ctx.Err() != nil {
-		return describe(s.repo.src, err)
+		return withSource(s.repo.src, err)
 	}
 	s.repo.api.log.Warn("the MTP head could not be downloaded, so the model drafts without it; tacho pull tries again",
 		"source", s.repo.src.String(), "error", err)
@@ -65,7 +58,7 @@ func (s *Snapshot) FetchHead(ctx context.Context, required bool) error {
 }
 
 func (r *repo) fetchHead(ctx context.Context, commit, model string, wait bool) error {
-	w, files := r.wanted(commit), r.cache.listing(commit)
+	w, files := r.chooser(commit), r.cache.listing(commit)
 	if files == nil {
 		// Other programs leave snapshots with no listing.
 		if !wait || len(w.present.ggufs().Heads(model)) > 0 {
@@ -81,7 +74,7 @@ func (r *repo) fetchHead(ctx context.Context, commit, model string, wait bool) e
 	heads := files.ggufs().Heads(model)
 	switch cached := heads.Only(w.isCached); {
 	case len(cached) > 0:
-		return r.fetch(ctx, commit, ggufname.Parts(cached[0].Name)) // which mends a damaged one
+		return r.fetch(ctx, commit, ggufname.Parts(cached[0].Name)) // This repairs a damaged file.
 	case len(heads) == 0:
 	case wait:
 		return r.fetch(ctx, commit, ggufname.Parts(heads[0].Name))

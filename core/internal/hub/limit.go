@@ -37,8 +37,8 @@ func askedWait(header http.Header) (wait time.Duration) {
 	return max(wait, 0)
 }
 
-// waitOut sleeps after a 429, and returns how long the request has waited in all. It fails at once if the wait is too long.
-func (a *api) waitOut(ctx context.Context, header http.Header, waited time.Duration) (time.Duration, error) {
+// waitForRateLimit sleeps after a 429, and returns how long the request has waited in all. It fails at once if the wait is too long.
+func (a *api) waitForRateLimit(ctx context.Context, header http.Header, waited time.Duration) (time.Duration, error) {
 	wait := askedWait(header)
 	if wait == 0 {
 		wait = waited // which doubles

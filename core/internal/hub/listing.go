@@ -6,6 +6,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"hash"
+	"io/fs"
+	"os"
 	"path"
 	"regexp"
 	"slices"
@@ -33,7 +35,7 @@ type file struct {
 // digest is the file's checksum, and its name among the blobs.
 func (f file) digest() string { return cmp.Or(f.LFSSHA256, f.BlobID) }
 
-// newHash returns a hash that the file's bytes bring to its digest.
+// newHash returns the hash whose sum over the file's bytes must equal its digest.
 func (f file) newHash() hash.Hash {
 	if f.LFSSHA256 != "" {
 		return sha256.New()
@@ -77,7 +79,7 @@ func (l listing) hasWeights() bool {
 	return described && l.hasAtTop(".safetensors", ".bin") || len(l.ggufs().Models())+len(l.inPieces()) > 0
 }
 
-// check guards the cache, where names and digests become paths.
+// check validates the names and digests, because they become paths in the cache.
 func (l listing) check() error {
 	for name, f := range l {
 		if !isLocal(name) {
@@ -88,4 +90,19 @@ func (l listing) check() error {
 		}
 	}
 	return nil
+}
+
+// FolderFiles returns the sizes of the files in a local source's folder, by their relative paths. Like the ggml engine,
+// it looks one level deep and skips hidden names.
+func FolderFiles(dir string) map[string]int64 {
+	sizes, folder := map[string]int64{}, os.DirFS(dir)
+	for _, pattern := range []string{"[^.]*", "[^.]*/[^.]*"} {
+		names, _ := fs.Glob(folder, pattern)
+		for _, name := range names {
+			if info, err := fs.Stat(folder, name); err == nil && !info.IsDir() {
+				sizes[name] = info.Size()
+			}
+		}
+	}
+	return sizes
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/tacho/tacho/sdk/ggufname"
 )
 
-// use is a line of a download's record: a file that the model needs, whoever downloaded it.
+// use is one line of a download's record. It names a file that the model needs, whoever downloaded that file.
 type use struct {
 	// Source has the GGUF file that was chosen, however the source was written.
 	Source               Source
@@ -29,15 +29,15 @@ type use struct {
 func (u use) link() string { return filepath.Join("snapshots", u.Commit, u.Name) }
 func (u use) blob() string { return filepath.Join("blobs", u.Digest) }
 
-func (u use) isSound() bool {
+func (u use) isValid() bool {
 	return sha1Pattern.MatchString(u.Commit) && isLocal(u.Name) && u.Source.check() == nil &&
 		(sha1Pattern.MatchString(u.Digest) || sha256Pattern.MatchString(u.Digest))
 }
 
 func (c cache) repoLock() *flock.Flock { return newLock(filepath.Join(c.locks, "tacho.lock")) }
 
-// claim records that the source uses files. Lines are only appended, so processes lose none of each other's.
-func (r *repo) claim(commit string, names []string, files listing) error {
+// recordUses records that the source uses files. Lines are only appended, so processes lose none of each other's.
+func (r *repo) recordUses(commit string, names []string, files listing) error {
 	src := Source{Repo: r.src.Repo, Revision: r.src.Revision, File: r.model}
 	if src.Revision == "main" {
 		src.Revision = ""
@@ -48,7 +48,7 @@ func (r *repo) claim(commit string, names []string, files listing) error {
 	record := r.cache.own("downloads", src.String())
 	known, lines := readUses(record), []byte{}
 	for _, name := range names {
-		if u := (use{src, commit, name, files[name].digest()}); u.isSound() && !slices.Contains(known, u) {
+		if u := (use{src, commit, name, files[name].digest()}); u.isValid() && !slices.Contains(known, u) {
 			line, _ := json.Marshal(u)
 			lines = fmt.Appendf(lines, "\n%s", line) // A line that was cut short spoils no other.
 		}
@@ -69,14 +69,14 @@ func (r *repo) claim(commit string, names []string, files listing) error {
 func readUses(record string) (uses []use) {
 	data, _ := os.ReadFile(record)
 	for line := range bytes.Lines(data) {
-		if u := (use{}); json.Unmarshal(line, &u) == nil && u.isSound() && !slices.Contains(uses, u) {
+		if u := (use{}); json.Unmarshal(line, &u) == nil && u.isValid() && !slices.Contains(uses, u) {
 			uses = append(uses, u)
 		}
 	}
 	return uses
 }
 
-// stamp tells the blob that Tacho wrote from one that was edited, or that another program downloaded again.
+// stamp distinguishes the blob that Tacho wrote from one that was edited, or that another program downloaded again.
 func stamp(info fs.FileInfo) []byte { return fmt.Append(nil, info.Size(), info.ModTime().UnixNano()) }
 
 // markBlob records that Tacho writes the file at path. Until that is whole, the mark is empty.
@@ -128,7 +128,7 @@ type Download struct {
 	uses   []use
 }
 
-// Downloads lists them, without a request.
+// Downloads lists the models that Tacho has used from the cache. It makes no request.
 func (c *Client) Downloads() (all []Download) {
 	entries, _ := os.ReadDir(c.cacheDir) // There is no such folder before the first download.
 	for _, entry := range entries {
@@ -146,7 +146,7 @@ func (c cache) downloads() (all []Download) {
 			continue
 		}
 		d.Source = d.uses[0].Source
-		if newCache(filepath.Dir(c.dir), d.Source.Repo).dir == c.dir { // or else the folder is someone's copy
+		if newCache(filepath.Dir(c.dir), d.Source.Repo).dir == c.dir { // Otherwise the folder is someone's copy.
 			c.measure(&d)
 			all = append(all, d)
 		}
@@ -190,8 +190,8 @@ func (c *Client) Matching(all []Download, src Source) []Download {
 		return only(all, func(d Download) bool { return slices.Contains(d.Paths, src.Path) && d.Source.Type == src.Type })
 	}
 	all = only(all, func(d Download) bool { return d.Source.Repo == src.Repo && d.Source.revision() == src.revision() })
-	if gave := newCache(c.cacheDir, src.Repo).record(src).name; gave != "" {
-		return only(all, func(d Download) bool { return d.Source.File == gave })
+	if recordedAs := newCache(c.cacheDir, src.Repo).record(src).name; recordedAs != "" {
+		return only(all, func(d Download) bool { return d.Source.File == recordedAs })
 	}
 	if same := only(all, func(d Download) bool { return d.Source.Type == src.Type && d.Source.File == src.File }); len(same) > 0 || src.Type+src.File == "" {
 		return same

@@ -8,7 +8,8 @@ import (
 	"github.com/tacho/tacho/sdk/ggufname"
 )
 
-// piece matches what some publishers cut a large file into. Unlike the parts of a split model, those are no GGUF files.
+// piece matches the byte ranges that some publishers cut a large file into. Unlike the parts of a split model, these
+// are not GGUF files.
 var piece = regexp.MustCompile(`(?i)^(.+\.gguf)\.part\d+of\d+$`)
 
 // inPieces lists the GGUF files that pieces would make.

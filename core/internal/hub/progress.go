@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// quietBelow keeps configs and tokenizers out of sight.
+	// quietBelow is the size below which a download, such as a config or a tokenizer, shows no progress.
 	quietBelow     = 16 << 20
 	logInterval    = 10 * time.Second
 	reportInterval = 100 * time.Millisecond
@@ -40,7 +40,7 @@ func newProgress(log hclog.Logger, w io.Writer) *progress {
 
 type reportKey struct{}
 
-// WithReports has the downloads under a context tell how far they are. A digest is like "sha256:HEX".
+// WithReports returns a context under which downloads report their progress. A digest is like "sha256:HEX".
 func WithReports(ctx context.Context, report func(digest string, size, total int64)) context.Context {
 	return context.WithValue(ctx, reportKey{}, report)
 }

@@ -9,9 +9,11 @@ import (
 	"strings"
 )
 
-// record keeps a source to the GGUF file that it gave, whatever else is downloaded later. The commit may be "".
+// record ties a source to the GGUF file that it resolved to, so that later downloads do not change its meaning. The
+// commit may be "".
 type record struct{ name, commit string }
 
+// own returns the path of one of Tacho's own records in the repository's folder.
 func (c cache) own(kind, key string) string {
 	return filepath.Join(c.dir, "tacho", kind, fmt.Sprintf("%x", sha256.Sum256([]byte(key))))
 }
@@ -28,14 +30,14 @@ func readRecord(path string) record {
 
 func (c cache) record(src Source) record { return readRecord(c.recordPath(src)) }
 
-// setRecord cannot fail, as a read-only cache must serve.
+// setRecord ignores errors, because a read-only cache must still work.
 func (c cache) setRecord(src Source, r record) {
 	if c.record(src) != r {
 		_ = c.writeFile(c.recordPath(src), []byte(r.commit+"\n"+r.name))
 	}
 }
 
-// recorded lists the files that any source gave.
+// recorded lists the files that any source has resolved to.
 func (c cache) recorded() (names []string) {
 	dir := filepath.Dir(c.recordPath(Source{}))
 	entries, _ := os.ReadDir(dir)
@@ -51,9 +53,9 @@ func (c cache) formerCommits(revision string) []string {
 	return slices.DeleteFunc(strings.Fields(string(data)), func(commit string) bool { return !sha1Pattern.MatchString(commit) })
 }
 
-// leave keeps what is cached at a commit within reach when the revision moves on. As the repository's bare name
-// takes any cached model, it is tied to the one that it gives now.
-func (r *repo) leave(commit string) error {
+// keepFormerCommit keeps the files cached at a commit usable after the revision has moved on. The repository's bare
+// name accepts any cached model, so it is first tied to the one that it resolves to now.
+func (r *repo) keepFormerCommit(commit string) error {
 	bare := repo{src: Source{Repo: r.src.Repo, Revision: r.src.Revision}, cache: r.cache}
 	if picked, ok := bare.cachedChoice(commit); ok && picked.gguf && r.cache.record(bare.src).name == "" {
 		r.cache.setRecord(bare.src, record{name: picked.files[0]})
@@ -86,7 +88,7 @@ func (r *repo) earlier() record {
 
 // cachedChoice is [repo.pick] without a request, and reports whether all of the choice is cached.
 func (r *repo) cachedChoice(commit string) (choice, bool) {
-	w, files := r.wanted(commit), r.cache.listing(commit)
+	w, files := r.chooser(commit), r.cache.listing(commit)
 	if files == nil {
 		files = w.present
 	}

@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"strings"
+
+	"github.com/tacho/tacho/core/internal/manifest"
 )
 
 // RegistryHost is where Ollama's library is.
@@ -64,24 +66,8 @@ func (r Registry) Manifest(ctx context.Context, repo, tag string) ([]byte, error
 	return io.ReadAll(http.MaxBytesReader(nil, resp.Body, maxManifest))
 }
 
-// Blob is a file in a registry.
-type Blob struct {
-	MediaType string
-	// Digest is like "sha256:HEX".
-	Digest string
-	Size   int64
-}
-
-// Check guards a store, where a digest becomes a path.
-func (b Blob) Check() error {
-	if sum, ok := strings.CutPrefix(b.Digest, "sha256:"); !ok || !sha256Pattern.MatchString(sum) || b.Size < 0 {
-		return fmt.Errorf("the manifest has a malformed digest or size: %.80q", b.Digest)
-	}
-	return nil
-}
-
 // Download puts a blob that has passed its Check at path, unless it is there. It holds the lock file meanwhile.
-func (r Registry) Download(ctx context.Context, repo string, b Blob, path, lock string) error {
+func (r Registry) Download(ctx context.Context, repo string, b manifest.Layer, path, lock string) error {
 	return transfer{
 		file: file{Size: b.Size, LFSSHA256: strings.TrimPrefix(b.Digest, "sha256:")},
 		repo: repo, name: b.Digest[:19], path: path, lock: lock, progress: r.progress,

@@ -46,7 +46,7 @@ func (c *Client) Remove(d Download, report func(Outcome)) error {
 			return err
 		}
 	}
-	return r.forget(d)
+	return r.removeRecords(d)
 }
 
 type removal struct {
@@ -54,7 +54,7 @@ type removal struct {
 	root   *os.Root
 	report func(Outcome)
 	others []Download
-	// links has every link in the cache, by its path, with the entry that it names.
+	// links maps the path of every symbolic link in the cache to the entry that it points to.
 	links map[string]fs.FileInfo
 }
 
@@ -144,7 +144,7 @@ func (r *removal) inside(path string) string {
 func (r *removal) removeLinks(uses []use) error {
 	for _, u := range uses {
 		own, _ := r.ownBlob(u)
-		// A link to a blob that is not Tacho's stays, if nothing else would lead to that.
+		// Keep the link to a blob that is not Tacho's, since nothing else may lead to that blob.
 		isLast := own != u.blob() && exists(filepath.Join(r.dir, u.blob()))
 		shared := r.userOf(func(other use) bool { return other.link() == u.link() }) != "" || r.linkTo(u.link()) != ""
 		if r.ownsLink(u) && !isLast && !shared {
@@ -225,13 +225,14 @@ func (r *removal) removeBlobs(uses []use) error {
 	return nil
 }
 
-// forget frees the sources that were tied to the file, and removes the repository's folder if only records are left.
-func (r *removal) forget(d Download) error {
+// removeRecords deletes the records that tie sources to the removed file, and then the repository's folder if only
+// records are left in it.
+func (r *removal) removeRecords(d Download) error {
 	dir := filepath.Dir(r.recordPath(Source{}))
 	records, _ := os.ReadDir(dir)
 	for _, entry := range records {
 		path := filepath.Join(dir, entry.Name())
-		if gave := readRecord(path); gave.name == d.Source.File && !exists(filepath.Join(r.snapshot(gave.commit), gave.name)) {
+		if recordedAs := readRecord(path); recordedAs.name == d.Source.File && !exists(filepath.Join(r.snapshot(recordedAs.commit), recordedAs.name)) {
 			if err := r.remove(path); err != nil {
 				return err
 			}

@@ -21,19 +21,19 @@ type repo struct {
 	progress         *progress
 	noWeights, addOn bool
 	orDrafts         bool
-	// model is the GGUF file that the source gave, or "".
+	// model is the GGUF file that the source resolved to, or "".
 	model string
 }
 
-// moveTo resolves the source at a commit, and makes that the revision's.
+// moveTo resolves the source at a commit, and then points the revision at that commit.
 func (r *repo) moveTo(ctx context.Context, commit string) (*Snapshot, error) {
 	if old := r.cache.commit(r.src.revision()); old != "" && old != commit {
-		if err := r.leave(old); err != nil {
+		if err := r.keepFormerCommit(old); err != nil {
 			return nil, err
 		}
 	}
 	snapshot, err := r.resolve(ctx, commit, true)
-	if errors.Is(err, errNoRepo) { // it has just answered for the repository, so this is a mirror out of step
+	if errors.Is(err, errNoRepo) { // The hub has just named the commit, so this is a mirror that is out of sync.
 		err = fmt.Errorf("the hub names commit %s but does not serve it: try later, or name another as %s@COMMIT", commit, r.src.Repo)
 	}
 	if err != nil {
@@ -53,7 +53,7 @@ func (r *repo) resolve(ctx context.Context, commit string, updating bool) (*Snap
 		return nil, fmt.Errorf("%s is %w", picked.files[0], ErrGGUFNotCached)
 	}
 	if picked.projector != "" && !r.noWeights {
-		// A cached model waits for no projector, but a damaged one is mended.
+		// A cached model does not wait for a missing projector, but a damaged projector is repaired.
 		if _, present := r.cache.present(commit)[picked.projector]; present || updating || !cached {
 			names = append(slices.Clip(names), picked.projector)
 		} else {
@@ -77,20 +77,20 @@ func (r *repo) resolve(ctx context.Context, commit string, updating bool) (*Snap
 	return s, nil
 }
 
-func (r *repo) wanted(commit string) wanted {
-	return wanted{
+func (r *repo) chooser(commit string) chooser {
+	return chooser{
 		Source: r.src, addOn: r.addOn, orDrafts: r.orDrafts,
 		earlier: r.earlier().name, recorded: r.cache.recorded(), present: r.cache.present(commit),
 	}
 }
 
-// pick chooses among a commit's files. Other programs leave snapshots with no listing, whose files may be
-// only some of the repository's. Those settle the choice if they hold a GGUF model that fits, or if the hub cannot be asked.
+// pick chooses among a commit's files. Other programs leave snapshots that have no listing, and may hold only some of
+// the repository's files. Those files decide if they include a suitable GGUF model, or if the hub is unreachable.
 func (r *repo) pick(ctx context.Context, commit string) (choice, error) {
-	w, files := r.wanted(commit), r.cache.listing(commit)
+	w, files := r.chooser(commit), r.cache.listing(commit)
 	if files == nil {
 		cached, cachedErr := w.choose(w.present)
-		if cachedErr == nil && w.settles(cached) {
+		if cachedErr == nil && w.isConclusive(cached) {
 			return cached, nil
 		}
 		asking, api := *r, *r.api
@@ -109,7 +109,7 @@ func (r *repo) pick(ctx context.Context, commit string) (choice, error) {
 		// EXL3 and EXL2 are published with a branch for each rate.
 		if others := slices.DeleteFunc(r.api.branches(ctx, r.src.Repo), func(name string) bool { return name == r.src.revision() }); len(others) > 0 {
 			return choice{}, notFound(fmt.Sprintf("%s holds no model, and the other branches are %s. Name one, such as %s@%s",
-				r.src.revision(), some(others), r.src.Repo, others[len(others)/2]))
+				r.src.revision(), listNames(others), r.src.Repo, others[len(others)/2]))
 		}
 	}
 	return picked, err
@@ -146,7 +146,7 @@ func (r *repo) fetch(ctx context.Context, commit string, names []string) error {
 	missing := r.missing(commit, names)
 	if len(missing) == 0 {
 		if !r.noWeights {
-			_ = r.claim(commit, names, r.cache.listing(commit)) // A read-only cache must serve.
+			_ = r.recordUses(commit, names, r.cache.listing(commit)) // A read-only cache must still work.
 		}
 		return nil
 	}
@@ -166,7 +166,7 @@ func (r *repo) fetch(ctx context.Context, commit string, names []string) error {
 	if _, err := lock.TryRLockContext(ctx, 100*time.Millisecond); err != nil {
 		return err
 	}
-	if err := r.claim(commit, names, files); err != nil {
+	if err := r.recordUses(commit, names, files); err != nil {
 		return err
 	}
 	for _, name := range missing {

@@ -57,7 +57,7 @@ func ParseSource(text, baseDir string) (Source, error) {
 			local = Source{Path: filepath.Join(base, m[3]), Type: strings.ToUpper(m[2])}
 		}
 	}
-	// No name on the hub ends as a sentence or a clause does.
+	// No name on the hub ends in punctuation, so that was pasted by accident.
 	remote := strings.TrimRight(text, ".,;")
 	repo, _ := cutRepo(remote)
 	switch m := repoPath.FindStringSubmatch(remote); {
@@ -102,7 +102,7 @@ func parseReference(text string) (Source, error) {
 	return src, src.check()
 }
 
-// check guards the cache, where a revision becomes a path.
+// check validates the revision and the file, because they become paths in the cache.
 func (s Source) check() error {
 	switch {
 	case s.Revision != "" && !isLocal(s.Revision):

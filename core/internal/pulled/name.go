@@ -10,7 +10,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// target is where a name may be found. A name like user/model may be on both the hub and the registry.
+// target holds the places where a name may be found. A name like user/model may be on both the hub and the registry.
 type target struct {
 	// source is a reference that can never be read as a path, or "".
 	source string

@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/tacho/tacho/core/internal/host"
 	"github.com/tacho/tacho/core/internal/hub"
+	"github.com/tacho/tacho/core/internal/manifest"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -21,8 +22,8 @@ type Puller struct {
 	Complete func(context.Context, *hub.Snapshot) error
 }
 
-// Pull downloads or updates a model by a name that a client gave. A name like user/model is looked for on Hugging Face
-// and then in Ollama's registry, and keeps to where it was found.
+// Pull downloads or updates a model by the name that a client gave. A name like user/model is looked up on Hugging Face
+// and then in Ollama's registry. Later pulls use the place where it was found.
 func (p Puller) Pull(ctx context.Context, name string) error {
 	t, err := parseName(name)
 	if err != nil {
@@ -72,11 +73,11 @@ func (p Puller) fromHub(ctx context.Context, r Record, reference string) error {
 func (p Puller) fromRegistry(ctx context.Context, r Record, t target) error {
 	registry := p.Hub.Registry()
 	r.Repo, r.Tag = t.repo, t.tag
-	manifest, err := registry.Manifest(ctx, r.Repo, r.Tag)
+	text, err := registry.Manifest(ctx, r.Repo, r.Tag)
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.listed(), err)
 	}
-	blobs, err := blobsOf(manifest)
+	blobs, err := blobsOf(text)
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.listed(), err)
 	}
@@ -85,12 +86,13 @@ func (p Puller) fromRegistry(ctx context.Context, r Record, t target) error {
 		return err
 	}
 	for _, b := range blobs {
-		if err := registry.Download(ctx, r.Repo, b, p.path("blobs", fileName(b)), p.path("locks", fileName(b))); err != nil {
+		name := manifest.BlobName(b.Digest)
+		if err := registry.Download(ctx, r.Repo, b, p.path("blobs", name), p.path("locks", name)); err != nil {
 			return fmt.Errorf("%s: %w", r.listed(), err)
 		}
 	}
 	return p.change(func(root *os.Root) error {
-		if err := write(root, r.manifest(), manifest); err != nil {
+		if err := write(root, r.manifest(), text); err != nil {
 			return err
 		}
 		// What cannot be removed of an earlier version stays listed, for tacho rm.
@@ -102,24 +104,19 @@ func (p Puller) fromRegistry(ctx context.Context, r Record, t target) error {
 	})
 }
 
-func fileName(b hub.Blob) string { return strings.Replace(b.Digest, ":", "-", 1) }
-
-func withBlobs(names []string, blobs []hub.Blob) []string {
+func withBlobs(names []string, blobs []manifest.Layer) []string {
 	for _, b := range blobs {
-		if !slices.Contains(names, fileName(b)) {
-			names = append(names, fileName(b))
+		if name := manifest.BlobName(b.Digest); !slices.Contains(names, name) {
+			names = append(names, name)
 		}
 	}
 	return names
 }
 
 // blobsOf reads a manifest, and refuses a model that no engine could load before any of it is downloaded.
-func blobsOf(manifest []byte) ([]hub.Blob, error) {
-	var m struct {
-		Config hub.Blob
-		Layers []hub.Blob
-	}
-	if err := json.Unmarshal(manifest, &m); err != nil {
+func blobsOf(text []byte) ([]manifest.Layer, error) {
+	var m manifest.Manifest
+	if err := json.Unmarshal(text, &m); err != nil {
 		return nil, fmt.Errorf("reading the manifest: %w", err)
 	}
 	blobs, models := m.Layers, 0
@@ -129,7 +126,7 @@ func blobsOf(manifest []byte) ([]hub.Blob, error) {
 	for _, b := range blobs {
 		if err := b.Check(); err != nil {
 			return nil, err
-		} else if b.MediaType == "application/vnd.ollama.image.model" {
+		} else if b.Kind() == "model" {
 			models++
 		}
 	}
@@ -137,4 +134,13 @@ func blobsOf(manifest []byte) ([]hub.Blob, error) {
 		return nil, sdk.Errorf(sdk.Invalid, "it has %d GGUF models where Tacho needs one, so it may be a cloud model, one for MLX or a split one", models)
 	}
 	return blobs, nil
+}
+
+// FetchChosen ends the engine that has accepted a model, and downloads the files that it asked for.
+func FetchChosen(ctx context.Context, snapshot *hub.Snapshot, chosen host.Choice) error {
+	chosen.Process.Kill()
+	if err := snapshot.Fetch(ctx, chosen.Info.Files); err != nil {
+		return err
+	}
+	return snapshot.FetchHead(ctx, false)
 }

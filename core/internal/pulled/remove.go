@@ -12,8 +12,8 @@ import (
 	"github.com/tacho/tacho/core/internal/hub"
 )
 
-// Remove forgets a name, and deletes the blobs that no other needs. The record goes last, so a removal that was
-// interrupted can be run again. elsewhere first removes what the name has outside the store.
+// Remove deletes a name, and the blobs that no other name needs. It first calls elsewhere, which removes the name's
+// files outside the store. The record is deleted last, so that an interrupted removal can be run again.
 func (s Store) Remove(name string, elsewhere func() error, report func(hub.Outcome)) error {
 	lock, err := s.lock(key(name))
 	if err != nil {
@@ -88,7 +88,7 @@ func (s Store) removeBlobs(root *os.Root, r Record, report func(hub.Outcome)) er
 	return nil
 }
 
-// readManifests joins their texts.
+// readManifests returns the text of all the manifests, concatenated.
 func readManifests(root *os.Root) (string, error) {
 	var all strings.Builder
 	err := fs.WalkDir(root.FS(), "manifests", func(path string, entry fs.DirEntry, err error) error {

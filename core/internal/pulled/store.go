@@ -1,4 +1,5 @@
-// Package pulled keeps the models that clients have had the server download, under the names that they gave.
+// Package pulled stores the models that clients have asked the server to download, under the names that they gave.
+// Start at [Puller.Pull]; [Store] describes the files.
 package pulled
 
 import (
@@ -39,11 +40,12 @@ type Record struct {
 	Name string
 	// Source is that of a model on Hugging Face.
 	Source string `json:",omitempty"`
-	// Commit is the one that it was last pulled at, so that an update has a server load it again.
+	// Commit is the commit of the last pull. A change makes a server load the model again.
 	Commit string `json:",omitempty"`
 	// Repo and Tag are those of a model from the registry.
 	Repo, Tag string `json:",omitempty"`
-	// Blobs are the files that it needs or has needed. They are listed before they are downloaded, so that no removal takes them.
+	// Blobs are the files that the model needs or has needed. They are listed before they are downloaded, so that a
+	// concurrent removal keeps them.
 	Blobs []string `json:",omitempty"`
 	// Ready is false until the first pull has ended, and once a removal has begun.
 	Ready bool
@@ -103,7 +105,7 @@ func (s Store) Has(name string) bool {
 
 // Models returns what is ready to serve, for [config.Config.With].
 func (s Store) Models() map[string]config.Model {
-	records, _ := s.Records() // tacho list tells of damaged ones.
+	records, _ := s.Records() // tacho list reports the damaged ones.
 	if len(records) == 0 {
 		return nil
 	}
@@ -136,7 +138,8 @@ func (s Store) lock(name string) (*flock.Flock, error) {
 	return flock.New(s.path("locks", name)), os.MkdirAll(s.path("locks"), 0o700)
 }
 
-// change runs a short edit, alone among all processes. Through its root, no link leads out of the store.
+// change runs a short edit under a lock that all processes share. No symbolic link can lead out of the store through
+// root.
 func (s Store) change(edit func(root *os.Root) error) error {
 	lock, err := s.lock("store")
 	if err != nil {
@@ -159,7 +162,7 @@ func save(root *os.Root, r Record) error {
 	return write(root, r.path(), data)
 }
 
-// write lets a reader see the old file or the new, even after a power cut.
+// write replaces a file atomically, so that a reader sees the old or the new one, even after a power cut.
 func write(root *os.Root, path string, data []byte) error {
 	if old, _ := root.ReadFile(path); bytes.Equal(old, data) {
 		return nil

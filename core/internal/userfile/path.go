@@ -1,4 +1,4 @@
-// Package userfile reads paths as people type them, and text as their editors save it.
+// Package userfile reads paths as people type them, and text as their editors save it. See [Absolute] and [Text].
 package userfile
 
 import (
@@ -7,8 +7,9 @@ import (
 	"strings"
 )
 
-// Absolute expands ~ to home, and starts a relative path at dir or, if that is empty, at the working directory.
-// It refuses what would quietly name a folder that nobody meant. An error follows the name of the key or flag.
+// Absolute expands ~ to home, and resolves a relative path against dir or, if dir is empty, the working directory. It
+// refuses paths that are almost surely mistakes, such as one that begins with $. Its errors are worded to follow the
+// name of a key or flag.
 func Absolute(path, dir, home string) (string, error) {
 	switch {
 	case path == "":

@@ -49,7 +49,7 @@ func ReadText(path string, limit int) (text string, err error) {
 	return text, err
 }
 
-// BrokenLink explains a path that is there to be seen and yet does not exist. For any other it returns nil.
+// BrokenLink returns an error if path is a symbolic link whose target is missing, and nil otherwise.
 func BrokenLink(path string) error {
 	target, notLink := os.Readlink(path)
 	if _, err := os.Stat(path); notLink != nil || !errors.Is(err, fs.ErrNotExist) {

@@ -1,3 +1,3 @@
-// Package bench is the `tacho bench` command: it loads OpenAI-compatible servers in turn and compares
-// them by the client's clock. docs/reference/bench.md describes the method.
+// Package bench is "tacho bench". It sends workloads to OpenAI-compatible servers, one server at a time, and compares
+// them by the client's clock. Start at [runner.compare]. docs/reference/bench.md describes the method.
 package bench

@@ -16,7 +16,7 @@ type request struct {
 	system, user string
 	maxTokens    int
 	temperature  float64
-	// later are the conversation's next turns, and the requests aside from it.
+	// later holds the conversation's next turns. Those with aside set are sent between turns, without its history.
 	later []request
 	aside bool
 	// salt, if set, keeps it apart from the run's other requests.

@@ -26,7 +26,7 @@ type run struct {
 type runner struct {
 	targets []target
 	rounds  int
-	// dropBelow is the share of the best other server's speed that earns another round.
+	// dropBelow is the share of the best other server's speed that a server needs to stay for the next round.
 	dropBelow float64
 	progress  io.Writer
 	// serial tags the next prompt for servers that stay up.
@@ -47,15 +47,15 @@ func (s *runner) compare(ctx context.Context, w workload) ([]comparison, error) 
 		if round == 0 || !w.primed {
 			requests = s.requests(w)
 		}
-		left, salt := s.contenders(w, runs), fmt.Sprintf("bench-%x", rand.Uint64())
-		for turn := range left {
-			i := left[(round+turn)%len(left)]
+		left, salt := s.remainingServers(w, runs), fmt.Sprintf("bench-%x", rand.Uint64())
+		for n := range left {
+			i := left[(round+n)%len(left)]
 			t := s.targets[i]
 			if t.start == "" {
 				t.salt = salt
 			}
 			label := fmt.Sprintf("%s, run %d of %d, %s", w.name, round+1, s.rounds, t.name)
-			r, err := t.play(ctx, w, requests)
+			r, err := t.runOnce(ctx, w, requests)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", label, err)
 			}
@@ -72,8 +72,9 @@ func (s *runner) compare(ctx context.Context, w workload) ([]comparison, error) 
 	return comparisons, nil
 }
 
-// contenders lists the first server, and the others whose best run is near their leader's median in some metric.
-func (s *runner) contenders(w workload, runs [][]run) []int {
+// remainingServers lists the first server, and each other one whose best run reaches dropBelow of the best median in
+// some metric.
+func (s *runner) remainingServers(w workload, runs [][]run) []int {
 	left := []int{0}
 	for i := 1; i < len(runs); i++ {
 		if len(runs[i]) == 0 || slices.ContainsFunc(w.metrics(), func(m metric) bool {
@@ -93,8 +94,8 @@ func speeds(m metric, runs []run) (values []float64) {
 	return values
 }
 
-// play makes one run.
-func (t target) play(ctx context.Context, w workload, requests []request) (r run, err error) {
+// runOnce makes one run.
+func (t target) runOnce(ctx context.Context, w workload, requests []request) (r run, err error) {
 	if t.start != "" {
 		if t.dir, err = os.MkdirTemp("", "tacho-bench-"); err != nil {
 			return run{}, err

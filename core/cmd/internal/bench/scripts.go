@@ -34,8 +34,8 @@ func (t target) resume(ctx context.Context, requests []request) (r run, err erro
 const settledChunks = 8
 
 var (
-	errHeardEnough = errors.New("the stream is no longer needed")
-	errOnePiece    = errors.New("a reply came in one piece, so it shows no decoding speed")
+	errStreamNotNeeded = errors.New("the stream is no longer needed")
+	errOnePiece        = errors.New("a reply came in one piece, so it shows no decoding speed")
 )
 
 // interrupt sends the last request while the others decode. They are dropped at their first text after its reply, so
@@ -56,12 +56,12 @@ func (t target) interrupt(ctx context.Context, requests []request) (r run, err e
 				settled <- struct{}{}
 			}
 			if answered.Load() {
-				return errHeardEnough
+				return errStreamNotNeeded
 			}
 			return nil
 		}
 		_, err := t.complete(ctx, stream)
-		if errors.Is(err, errHeardEnough) {
+		if errors.Is(err, errStreamNotNeeded) {
 			return nil
 		}
 		early := fmt.Errorf("it ended before the long prompt was answered: check that the server runs %d requests at once", len(requests))
@@ -99,7 +99,7 @@ func (t target) decodeBesideIdle(ctx context.Context, requests []request) (r run
 	first, chats := requests[0], requests[2:]
 	first.salt = "empty"
 	err = t.withServer(ctx, func() error {
-		got, err := t.converse(ctx, inTurn(slices.Concat([]request{first}, chats, requests[1:2], chats)))
+		got, err := t.converse(ctx, inSequence(slices.Concat([]request{first}, chats, requests[1:2], chats)))
 		if err != nil {
 			return err
 		}
@@ -113,8 +113,8 @@ func (t target) decodeBesideIdle(ctx context.Context, requests []request) (r run
 	return r, err
 }
 
-// inTurn chains unrelated requests, so that each is sent when the one before has been answered.
-func inTurn(requests []request) request {
+// inSequence chains unrelated requests, so that each is sent when the one before has been answered.
+func inSequence(requests []request) request {
 	first := requests[0]
 	for _, r := range requests[1:] {
 		r.aside = true

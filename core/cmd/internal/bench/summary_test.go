@@ -62,9 +62,9 @@ func TestOnlyServersFarBehindInEveryFigureAreDropped(t *testing.T) {
 	s, w := runner{dropBelow: 0.8}, workload{metric: promptPerSecond, second: decodePerSecond}
 	others := [][]run{ran(10, 30), ran(30, 10), ran(13, 13), ran(12, 99), slices.Concat(ran(99, 99), ran(99, 11))}
 	for _, first := range [][]run{ran(1, 1), ran(99, 99)} {
-		require.Equal(t, []int{0, 1, 2, 4, 5}, s.contenders(w, append([][]run{first}, others...)))
+		require.Equal(t, []int{0, 1, 2, 4, 5}, s.remainingServers(w, append([][]run{first}, others...)))
 	}
-	require.Equal(t, []int{0, 2}, s.contenders(workload{metric: seconds}, [][]run{took(``, 9), took(``, 2), took(``, 1)}))
+	require.Equal(t, []int{0, 2}, s.remainingServers(workload{metric: seconds}, [][]run{took(``, 9), took(``, 2), took(``, 1)}))
 }
 
 func TestMedianOfAnEvenNumber(t *testing.T) {

@@ -39,8 +39,8 @@ type workload struct {
 	needsStart bool
 	// primed sends the prompts before each run, untimed, so that it only decodes.
 	primed bool
-	// byName keeps it out of the default set.
-	byName bool
+	// optional keeps it out of the default set.
+	optional bool
 }
 
 func (w workload) metrics() []metric {
@@ -68,30 +68,30 @@ var workloads = []workload{
 	)},
 	{name: "edit", metric: tokensPerSecond, requests: []request{{user: editPrompt, maxTokens: 256}}},
 	{name: "prose", metric: tokensPerSecond, requests: prose(1, 256)},
-	{name: "prefill", metric: promptPerSecond, requests: recount(512, 1)},
-	{name: "decode", metric: tokensPerSecond, requests: recount(512, 64), primed: true},
+	{name: "prefill", metric: promptPerSecond, requests: retellAsSystem(512, 1)},
+	{name: "decode", metric: tokensPerSecond, requests: retellAsSystem(512, 64), primed: true},
 	{name: "streams", metric: tokensPerSecond, requests: unrelated(8, 50, 64)},
-	{name: "prose-streams", metric: tokensPerSecond, requests: prose(8, 96), byName: true},
-	{name: "prefill-decode", metric: promptPerSecond, second: decodePerSecond, requests: recount(512, 64), byName: true},
-	{name: "decode-long", metric: tokensPerSecond, requests: recount(4096, 64), primed: true, byName: true},
+	{name: "prose-streams", metric: tokensPerSecond, requests: prose(8, 96), optional: true},
+	{name: "prefill-decode", metric: promptPerSecond, second: decodePerSecond, requests: retellAsSystem(512, 64), optional: true},
+	{name: "decode-long", metric: tokensPerSecond, requests: retellAsSystem(4096, 64), primed: true, optional: true},
 	// It ends just inside a context of 8,192.
-	{name: "decode-8k", metric: decodePerSecond, requests: recount(8120, 64), primed: true, byName: true},
-	{name: "agents", metric: seconds, requests: agents(8, 6), byName: true},
+	{name: "decode-8k", metric: decodePerSecond, requests: retellAsSystem(8120, 64), primed: true, optional: true},
+	{name: "agents", metric: seconds, requests: agents(8, 6), optional: true},
 	{
-		name: "resume", metric: firstToken, script: target.resume, needsStart: true, byName: true,
+		name: "resume", metric: firstToken, script: target.resume, needsStart: true, optional: true,
 		requests: []request{retell(0, 4000, 16)},
 	},
 	{
-		name: "long-prompt", metric: longestPause, second: firstToken, script: target.interrupt, byName: true,
+		name: "long-prompt", metric: longestPause, second: firstToken, script: target.interrupt, optional: true,
 		requests: append(slices.Repeat([]request{retell(0, 50, 2048)}, 4), retell(0, 4000, 4)),
 	},
 	{
-		name: "idle-chats", metric: shareOfEmpty, second: decodePerSecond, script: target.decodeBesideIdle, needsStart: true, byName: true,
+		name: "idle-chats", metric: shareOfEmpty, second: decodePerSecond, script: target.decodeBesideIdle, needsStart: true, optional: true,
 		requests: append(slices.Repeat([]request{retell(0, 50, 384)}, 2), slices.Repeat([]request{retell(0, 2000, 1)}, 7)...),
 	},
 }
 
-// prose asks for that many different texts, of which lookup can guess little.
+// prose asks for that many different texts, in which n-gram drafts are seldom accepted.
 func prose(count, maxTokens int) (requests []request) {
 	for _, prompt := range prosePrompts[:count] {
 		requests = append(requests, request{user: prompt, maxTokens: maxTokens, temperature: 0.7})
@@ -128,11 +128,14 @@ func retell(at time.Duration, promptTokens, maxTokens int) request {
 	return request{at: at, user: text + instruction, maxTokens: maxTokens}
 }
 
-// recount is like retell with the text as its system prompt, so that a server that stays up has next to
+// retellAsSystem is like retell with the text as its system prompt, so that a server that stays up has next to
 // none of it cached.
-func recount(promptTokens, maxTokens int) []request { return unrelated(1, promptTokens, maxTokens) }
+func retellAsSystem(promptTokens, maxTokens int) []request {
+	return unrelated(1, promptTokens, maxTokens)
+}
 
-// unrelated recounts a different text in each request, so that they share not even a template's default system prompt.
+// unrelated gives each request a different text as its system prompt, so that they share no prefix, not even a
+// template's default one.
 func unrelated(count, promptTokens, maxTokens int) (requests []request) {
 	const overhead = 20
 	for i := range uint64(count) {
@@ -184,7 +187,7 @@ func tag(serial int) string {
 // selectWorkloads returns the named workloads, or the default set for no names.
 func selectWorkloads(names []string) ([]workload, error) {
 	if len(names) == 0 {
-		return slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return w.byName }), nil
+		return slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return w.optional }), nil
 	}
 	var selected []workload
 	for _, name := range names {

@@ -13,9 +13,11 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
 	"github.com/tidwall/gjson"
 
 	"github.com/tacho/tacho/core/report"
@@ -42,7 +44,7 @@ type delta struct {
 	Reasoning string `json:"reasoning_content"`
 }
 
-// localURL is where a server on this machine that listens on the address is found.
+// localURL returns the address at which to reach a local server that listens on listen.
 func localURL(listen string) string {
 	host, port, err := net.SplitHostPort(cmp.Or(listen, "127.0.0.1:8080"))
 	if err != nil {
@@ -53,7 +55,17 @@ func localURL(listen string) string {
 	return net.JoinHostPort(host, port)
 }
 
-func newClient(address, model, key string) (client, error) {
+// serverFlags are the flags that say which server to call.
+type serverFlags struct{ url, key string }
+
+// addTo declares the flags. whichKey begins the help for --api-key.
+func (f *serverFlags) addTo(command *cobra.Command, whichKey string) {
+	command.Flags().StringVar(&f.url, "url", "", "the server's `URL` (default: that of TACHO_LISTEN, or http://127.0.0.1:8080)")
+	command.Flags().StringVar(&f.key, "api-key", "", whichKey+", if the server needs one (default: TACHO_API_KEY)")
+}
+
+func (f *serverFlags) client() (client, error) {
+	address, key := cmp.Or(f.url, localURL(os.Getenv("TACHO_LISTEN"))), cmp.Or(f.key, os.Getenv("TACHO_API_KEY"))
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
 	}
@@ -61,11 +73,11 @@ func newClient(address, model, key string) (client, error) {
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return client{}, errors.New("--url must look like http://127.0.0.1:8080")
 	}
-	return client{url: u, model: model, key: strings.TrimSpace(key)}, nil
+	return client{url: u, key: strings.TrimSpace(key)}, nil
 }
 
-// greet finds a missing server or a wrong key before anything is typed.
-func (c client) greet(ctx context.Context) error {
+// checkServer detects a missing server or a wrong key before the user types anything.
+func (c client) checkServer(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	body, err := c.send(ctx, http.MethodGet, "v1/models", nil)

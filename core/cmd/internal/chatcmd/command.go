@@ -2,7 +2,6 @@
 package chatcmd
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +21,10 @@ const maxInput = 16 << 20
 
 // Command returns "chat".
 func Command() *cobra.Command {
-	var address, model, key, system, effort string
+	var (
+		target                serverFlags
+		model, system, effort string
+	)
 	command := &cobra.Command{
 		Use:   "chat",
 		Short: "Chat with a running server, and see what each answer cost",
@@ -35,11 +37,11 @@ func Command() *cobra.Command {
 			"  echo 'Why is the sky blue?' | tacho chat > answer.txt",
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			server, err := newClient(cmp.Or(address, localURL(os.Getenv("TACHO_LISTEN"))), model, cmp.Or(key, os.Getenv("TACHO_API_KEY")))
+			server, err := target.client()
 			if err != nil {
 				return err
 			}
-			server.system, server.effort = system, effort
+			server.model, server.system, server.effort = model, system, effort
 			c := &conversation{server: server, screen: newScreen(os.Stdout, os.Stderr)}
 			if term.IsTerminal(int(os.Stdin.Fd())) {
 				err = c.atTerminal(command.Context())
@@ -47,15 +49,14 @@ func Command() *cobra.Command {
 				err = c.fromPipe(command.Context())
 			}
 			if err != nil {
-				return errors.New(visible(err.Error()))
+				return errors.New(escapeControls(err.Error()))
 			}
 			return nil
 		},
 	}
+	target.addTo(command, "the `KEY`")
 	flags := command.Flags()
-	flags.StringVar(&address, "url", "", "the server's `URL` (default: that of TACHO_LISTEN, or http://127.0.0.1:8080)")
 	flags.StringVar(&model, "model", "", "the `ID` of the model (default: the server's choice)")
-	flags.StringVar(&key, "api-key", "", "the `KEY`, if the server needs one (default: TACHO_API_KEY)")
 	flags.StringVar(&system, "system", "", "the system prompt's `TEXT`, which /new keeps (default: the model's)")
 	flags.StringVar(&effort, "effort", "", "the `LEVEL` of reasoning: none, low, medium or high (default: the model's)")
 	return command
@@ -78,7 +79,7 @@ func (c *conversation) fromPipe(ctx context.Context) error {
 }
 
 func (c *conversation) atTerminal(ctx context.Context) error {
-	if err := c.server.greet(ctx); err != nil {
+	if err := c.server.checkServer(ctx); err != nil {
 		return err
 	}
 	c.screen.note("Chatting with " + c.server.url.Redacted() + ". Ctrl-C stops a reply, /new starts afresh, and Ctrl-D leaves.")

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/term"
 )
 
-// keyboard reads messages with line editing and history. The terminal is raw only meanwhile, so that during a
-// reply Ctrl-C is a signal.
+// keyboard reads messages with line editing and history. The terminal is in raw mode only while it reads, so that
+// Ctrl-C is a signal during a reply.
 type keyboard struct {
 	fd     int
 	echo   io.Writer
@@ -57,8 +57,8 @@ func (k *keyboard) read() (string, error) {
 
 const pasteBegins, pasteEnds = "\x1b[200~", "\x1b[201~"
 
-// pasteWatcher hands over a byte at a time, and so knows whether the last was pasted. The editor itself tells
-// only of lines in which nothing was typed.
+// pasteWatcher reads one byte at a time, so that it knows whether the last byte was pasted. The line editor reports a
+// paste only for a line in which nothing was typed.
 type pasteWatcher struct {
 	keys    *bufio.Reader
 	last    string

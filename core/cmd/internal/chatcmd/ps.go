@@ -18,27 +18,25 @@ import (
 
 // PsCommand returns "ps", which finds its server as "chat" does.
 func PsCommand() *cobra.Command {
-	var address, key string
+	var target serverFlags
 	command := &cobra.Command{
 		Use:     "ps",
 		Short:   "List the models that a running server has loaded",
 		Example: "  tacho ps\n  TACHO_API_KEY=$ADMIN_KEY tacho ps --url https://llm.example.com",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			server, err := newClient(cmp.Or(address, localURL(os.Getenv("TACHO_LISTEN"))), "", cmp.Or(key, os.Getenv("TACHO_API_KEY")))
+			server, err := target.client()
 			if err != nil {
 				return err
 			}
 			rows, err := server.loaded(command.Context())
 			if err != nil {
-				return errors.New(visible(err.Error()))
+				return errors.New(escapeControls(err.Error()))
 			}
 			return table.Write(os.Stdout, rows)
 		},
 	}
-	flags := command.Flags()
-	flags.StringVar(&address, "url", "", "the server's `URL` (default: that of TACHO_LISTEN, or http://127.0.0.1:8080)")
-	flags.StringVar(&key, "api-key", "", "an admin's `KEY`, if the server needs one (default: TACHO_API_KEY)")
+	target.addTo(command, "an admin's `KEY`")
 	return command
 }
 

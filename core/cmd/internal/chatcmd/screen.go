@@ -10,24 +10,24 @@ import (
 	"golang.org/x/term"
 )
 
-// screen writes answers to one file, and reasoning and notes to another. All of it goes through [visible].
+// screen writes answers to one file, and reasoning and notes to another. All of it goes through [escapeControls].
 type screen struct {
-	answers, aside io.Writer
+	answers, notes io.Writer
 	dim            bool
 	// open is the file whose last line has not been ended, if there is one.
 	open io.Writer
 }
 
-func newScreen(answers, aside *os.File) *screen {
-	return &screen{answers: answers, aside: aside, dim: term.IsTerminal(int(aside.Fd())) && os.Getenv("NO_COLOR") == ""}
+func newScreen(answers, notes *os.File) *screen {
+	return &screen{answers: answers, notes: notes, dim: term.IsTerminal(int(notes.Fd())) && os.Getenv("NO_COLOR") == ""}
 }
 
 func (s *screen) show(d delta) {
-	s.write(s.aside, d.Reasoning)
+	s.write(s.notes, d.Reasoning)
 	s.write(s.answers, d.Content)
 }
 
-func (s *screen) note(line string) { s.write(s.aside, line+"\n") }
+func (s *screen) note(line string) { s.write(s.notes, line+"\n") }
 
 func (s *screen) endLine() {
 	if s.open != nil {
@@ -37,7 +37,7 @@ func (s *screen) endLine() {
 }
 
 func (s *screen) write(to io.Writer, text string) {
-	if text = visible(text); text == "" {
+	if text = escapeControls(text); text == "" {
 		return
 	}
 	if s.open != to {
@@ -46,15 +46,15 @@ func (s *screen) write(to io.Writer, text string) {
 	if s.open = to; strings.HasSuffix(text, "\n") {
 		s.open = nil
 	}
-	if s.dim && to == s.aside {
+	if s.dim && to == s.notes {
 		text = "\x1b[2m" + text + "\x1b[0m"
 	}
 	fmt.Fprint(to, text)
 }
 
-// visible spells out the characters that would drive a terminal. It does so for a pipe too, which may end at one.
-// A carriage return is dropped, since it is nearly always half of a line end.
-func visible(text string) string {
+// escapeControls escapes the characters that could control a terminal. It is used for a pipe too, which may lead to
+// one. A carriage return is dropped, since it is nearly always part of a CRLF.
+func escapeControls(text string) string {
 	var b strings.Builder
 	for _, r := range text {
 		switch {

@@ -1,4 +1,6 @@
-// Package doctor is "tacho doctor": it looks for what would stop or slow a server, and downloads and writes nothing.
+// Package doctor is "tacho doctor". It looks for anything that would stop or slow a server, without downloading or
+// writing anything. Start at [run]. The server loads no native library, so the checks that need one run in
+// "tacho-engine-NAME doctor".
 package doctor
 
 import (
@@ -19,24 +21,23 @@ import (
 	"github.com/tacho/tacho/core/internal/hub"
 )
 
-// Subject is what [Run] examines, beside the machine.
-type Subject struct {
+// subject is what [run] examines, beside the machine.
+type subject struct {
 	Version string
 	// File is empty if there is none, and Config is then that of the variables alone.
 	File   string
 	Config *config.Config
-	// WithFound adds the models that need no block, and logs what it cannot read.
-	WithFound func(*config.Config, hclog.Logger) *config.Config
-	// Mistakes are why Config is nil.
-	Mistakes error
+	// ConfigErr is the reason why Config is nil.
+	ConfigErr error
 }
 
-// finding is a line of the report, and what a native engine sends. One with a Fix is a warning or,
-// if it is Fatal, stops the server or one of its models.
+// finding is one line of the report. Native engines send theirs as JSON. A finding with a Fix is a warning or, if it is
+// Fatal, something that stops the server or one of its models.
 type finding struct {
 	Text, Fix string
 	Fatal     bool
-	// Subject, if set, has only an engine's first finding about it shown, as a measurement differs each time.
+	// Subject, if set, identifies a measurement whose text differs each time. Only an engine's first finding on it is
+	// shown.
 	Subject string
 }
 
@@ -44,7 +45,7 @@ func (f finding) repeats(other finding) bool {
 	return f == other || f.Subject != "" && f.Subject == other.Subject
 }
 
-func fine(format string, args ...any) finding { return finding{Text: fmt.Sprintf(format, args...)} }
+func passed(format string, args ...any) finding { return finding{Text: fmt.Sprintf(format, args...)} }
 
 func fatal(err error, fix string) finding { return finding{Text: err.Error(), Fix: fix, Fatal: true} }
 
@@ -57,8 +58,8 @@ type report struct {
 	failed map[string]bool
 }
 
-// blame records a fatal finding against a model or, with no name, against the server.
-func (r *report) blame(model string, f finding) {
+// recordFailure records a fatal finding against a model or, with no name, against the server.
+func (r *report) recordFailure(model string, f finding) {
 	if f.Fatal && model == "" {
 		r.stopped = true
 	} else if f.Fatal {
@@ -68,7 +69,7 @@ func (r *report) blame(model string, f finding) {
 
 // add prints a finding about the whole server.
 func (r *report) add(topic string, f finding) {
-	r.blame("", f)
+	r.recordFailure("", f)
 	r.print(topic, f)
 }
 
@@ -87,13 +88,13 @@ func (r *report) print(topic string, f finding) {
 	fmt.Fprintf(r.out, "%-4s  %-9s %s\n", verdict, topic, strings.ReplaceAll(text, "\n", "\n"+strings.Repeat(" ", 16)))
 }
 
-// Run prints each finding as it comes, and fails if one is fatal.
-func Run(ctx context.Context, out io.Writer, s Subject) error {
+// run prints each finding as it comes, and fails if one is fatal.
+func run(ctx context.Context, out io.Writer, s subject) error {
 	r := &report{out: out, failed: map[string]bool{}}
-	r.add("tacho", fine("%s", s.Version))
-	r.add("hardware", fine("%d CPUs, %s of RAM", runtime.NumCPU(), humanize.Bytes(memory.TotalMemory())))
-	if s.Mistakes != nil {
-		r.add("config", fatal(s.Mistakes, "Correct these and run doctor again: the folders, models and runtimes are unchecked."))
+	r.add("tacho", passed("%s", s.Version))
+	r.add("hardware", passed("%d CPUs, %s of RAM", runtime.NumCPU(), humanize.Bytes(memory.TotalMemory())))
+	if s.ConfigErr != nil {
+		r.add("config", fatal(s.ConfigErr, "Correct these and run doctor again: the folders, models and runtimes are unchecked."))
 		for _, name := range config.OwnEngines {
 			_, found := start(ctx, name, nil)
 			found.Fatal = false
@@ -101,7 +102,7 @@ func Run(ctx context.Context, out io.Writer, s Subject) error {
 		}
 	} else {
 		if s.File != "" {
-			r.add("config", fine("%s is valid", s.File))
+			r.add("config", passed("%s is valid", s.File))
 		}
 		downloads := hub.New(hclog.NewNullLogger(), io.Discard)
 		r.add("listen", examineAddress(s.Config.Listen))
@@ -120,7 +121,7 @@ func (r *report) conclude() error {
 	switch {
 	case r.stopped || len(names) > 0 && len(names) == r.models:
 		return errors.New("what is marked FAIL stops Tacho from serving")
-	case len(names) > mostNamed:
+	case len(names) > maxListed:
 		return fmt.Errorf("what is marked FAIL stops %d of the %d models, and not the others", len(names), r.models)
 	case len(names) > 0:
 		return fmt.Errorf("what is marked FAIL stops %s, and no other model", strings.Join(names, ", "))

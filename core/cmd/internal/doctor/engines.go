@@ -22,21 +22,21 @@ import (
 // examineTimeout allows for a GPU's driver compiling kernels.
 const examineTimeout = 2 * time.Minute
 
-// users are an engine's models, by their names. A model without a name stands for any SOURCE.
-type users map[string]config.Model
+// modelsByName holds the models that use an engine. The empty name stands for any SOURCE.
+type modelsByName map[string]config.Model
 
-// engines examines each that is installed or declared. One that no model uses can only earn a warning.
-func (r *report) engines(ctx context.Context, c *config.Config, byEngine map[string]users) {
+// engines examines each engine that is installed or declared. A fault in one that no model uses is only a warning.
+func (r *report) engines(ctx context.Context, c *config.Config, byEngine map[string]modelsByName) {
 	names := slices.Concat(config.OwnEngines, host.Installed(), slices.Collect(maps.Keys(c.Engines)))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		e, started := start(ctx, name, c.Engines)
 		models, used := byEngine[name], len(byEngine[name]) > 0
 		if !used {
-			models = users{"": {}}
+			models = modelsByName{"": {}}
 		}
 		var shown []finding
-		// Models mostly share their settings, and each look takes a process.
+		// Each examination starts a process, so models with the same settings share one.
 		bySettings := map[string][]finding{}
 		for _, model := range slices.Sorted(maps.Keys(models)) {
 			m := models[model]
@@ -46,7 +46,7 @@ func (r *report) engines(ctx context.Context, c *config.Config, byEngine map[str
 			}
 			for _, f := range append([]finding{started}, bySettings[settings]...) {
 				f.Fatal = f.Fatal && used
-				if r.blame(model, f); !slices.ContainsFunc(shown, f.repeats) {
+				if r.recordFailure(model, f); !slices.ContainsFunc(shown, f.repeats) {
 					shown = append(shown, f)
 					r.print(name, f)
 				}
@@ -80,7 +80,7 @@ func start(ctx context.Context, name string, blocks map[string]config.Engine) (e
 	}
 	process.Kill()
 	e.plugin = process.Plugin
-	return e, fine("%s starts", strings.TrimSpace(e.Command[0]+" "+e.plugin.Version))
+	return e, passed("%s starts", strings.TrimSpace(e.Command[0]+" "+e.plugin.Version))
 }
 
 // examine has a native engine look at its own runtime and devices, which the server cannot load.
@@ -90,14 +90,14 @@ func (e engine) examine(ctx context.Context, dir string, m config.Model) (findin
 	// These are fields of an sdk.OpenRequest, and hold only what JSON gave.
 	request, _ := json.Marshal(map[string]any{"Dir": dir, "Model": map[string]any{"Devices": m.Devices, "Options": m.OptionsFor(e.plugin.Options)}})
 	command := host.Subcommand(ctx, e.Engine, "doctor", string(request))
-	var complaints bytes.Buffer
-	command.Stderr, command.WaitDelay = &complaints, time.Second
+	var stderr bytes.Buffer
+	command.Stderr, command.WaitDelay = &stderr, time.Second
 	output, err := command.Output()
 	if err == nil {
 		err = json.Unmarshal(output, &findings)
 	}
 	if err != nil {
-		err = fmt.Errorf("it failed while looking at its runtime and devices: %w\n%s", err, firstLines(complaints.String()))
+		err = fmt.Errorf("it failed while looking at its runtime and devices: %w\n%s", err, firstLines(stderr.String()))
 		return []finding{fatal(err, "Check that it is of the same release as tacho. If so, delete "+dir+", or name another runtime.")}
 	}
 	return findings

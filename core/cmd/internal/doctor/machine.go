@@ -14,8 +14,8 @@ import (
 	"github.com/tacho/tacho/core/internal/userfile"
 )
 
-// littleRoom is about what the runtime and the smallest models take.
-const littleRoom = 1e9
+// lowDiskBytes is about what the runtime and the smallest models take.
+const lowDiskBytes = 1e9
 
 func examineAddress(address string) finding {
 	const another = "choose another address with listen, TACHO_LISTEN or --listen."
@@ -26,10 +26,11 @@ func examineAddress(address string) finding {
 		return fatal(err, "To serve, "+another)
 	}
 	defer listener.Close()
-	return fine("%s is free", address)
+	return passed("%s is free", address)
 }
 
-// examineFolder judges one that is yet to be made by the nearest above it.
+// examineFolder checks that a folder is writable and has space. If it does not exist yet, its nearest existing parent
+// is checked.
 func examineFolder(path, setting string) finding {
 	nearest := path
 	_, err := os.Lstat(nearest)
@@ -49,8 +50,8 @@ func examineFolder(path, setting string) finding {
 		return fatal(fmt.Errorf("cannot write in %s: %w", nearest, err), "Make it a folder that this user may write to, or name another in "+setting+".")
 	}
 	free := disk.Bavail * uint64(disk.Bsize)
-	found := fine("%s has %s free", path, humanize.Bytes(free))
-	if free < littleRoom {
+	found := passed("%s has %s free", path, humanize.Bytes(free))
+	if free < lowDiskBytes {
 		found.Fix = "Make room, or name a folder on another disk in " + setting + "."
 	}
 	return found

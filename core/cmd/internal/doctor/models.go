@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/tacho/tacho/core/cmd/internal/setup"
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/internal/host"
 	"github.com/tacho/tacho/core/internal/hub"
@@ -20,22 +21,22 @@ import (
 )
 
 const (
-	// mostNamed bounds a list of models.
-	mostNamed = 10
-	// mostRead is how many found models have their headers read, as there may be thousands.
-	mostRead = 200
+	// maxListed bounds a list of models.
+	maxListed = 10
+	// maxInspected is how many found models have their headers read, as there may be thousands.
+	maxInspected = 200
 )
 
-// allModels reads the headers of those that are on this machine, and returns all by their engines.
-func (r *report) allModels(ctx context.Context, s Subject, downloads *hub.Client) map[string]users {
+// allModels reads the headers of the models that are on this machine, and returns all models grouped by engine.
+func (r *report) allModels(ctx context.Context, s subject, downloads *hub.Client) map[string]modelsByName {
 	var unreadable strings.Builder
-	c := s.WithFound(s.Config, hclog.New(&hclog.LoggerOptions{Output: &unreadable, Level: hclog.Warn, DisableTime: true}))
+	c := setup.WithFound(s.Config, hclog.New(&hclog.LoggerOptions{Output: &unreadable, Level: hclog.Warn, DisableTime: true}))
 	for i, line := range slices.Collect(strings.Lines(unreadable.String())) {
-		if _, text, _ := strings.Cut(line, "]"); i < mostNamed {
+		if _, text, _ := strings.Cut(line, "]"); i < maxListed {
 			r.print("found", finding{Text: text, Fix: "Let this user read it, or change models_dir."})
 		}
 	}
-	idle, byEngine, found := host.Idle{}, map[string]users{}, foundModels{}
+	idle, byEngine, found := host.Idle{}, map[string]modelsByName{}, foundModels{}
 	defer idle.Close()
 	for _, name := range slices.Sorted(maps.Keys(c.Models)) {
 		e := examiner{config: c, downloads: downloads, idle: idle, model: c.Models[name]}
@@ -46,7 +47,7 @@ func (r *report) allModels(ctx context.Context, s Subject, downloads *hub.Client
 		}
 		owner := cmp.Or(e.asked, e.model.Engine, config.DefaultEngines[0])
 		if byEngine[owner] == nil {
-			byEngine[owner] = users{}
+			byEngine[owner] = modelsByName{}
 		}
 		byEngine[owner][name] = e.model
 		r.models++
@@ -56,16 +57,16 @@ func (r *report) allModels(ctx context.Context, s Subject, downloads *hub.Client
 	}
 	if r.models == 0 {
 		// Every SOURCE goes to this one first.
-		byEngine[config.DefaultEngines[0]] = users{"": {}}
+		byEngine[config.DefaultEngines[0]] = modelsByName{"": {}}
 	}
 	return byEngine
 }
 
-// block gives a model of the config a line, and its draft another.
+// block prints a finding for a model that has a block, and another for its draft.
 func (r *report) block(ctx context.Context, name string, e *examiner) {
 	add := func(whose string, f finding) {
 		f.Text = whose + ": " + f.Text
-		r.blame(name, f)
+		r.recordFailure(name, f)
 		r.print("model", f)
 	}
 	if add(name, e.examineModel(ctx)); e.model.Draft.Source != "" {
@@ -75,7 +76,8 @@ func (r *report) block(ctx context.Context, name string, e *examiner) {
 	}
 }
 
-// foundModels sums up those without a block. Nobody asked for them, so a broken one is only a warning.
+// foundModels summarizes the models that have no block. The operator did not name them, so a broken one is only a
+// warning.
 type foundModels struct {
 	all, read int
 	broken    []finding
@@ -83,7 +85,7 @@ type foundModels struct {
 
 // examine reports whether the model may be served.
 func (f *foundModels) examine(ctx context.Context, name string, e *examiner) bool {
-	if f.all++; e.model.Unchecked == nil && f.read == mostRead {
+	if f.all++; e.model.Unchecked == nil && f.read == maxInspected {
 		return true
 	} else if e.model.Unchecked == nil {
 		f.read++
@@ -96,17 +98,17 @@ func (f *foundModels) examine(ctx context.Context, name string, e *examiner) boo
 }
 
 func (f *foundModels) print(r *report) {
-	sum := fine("%d models need no block, and %d of them cannot be served", f.all, len(f.broken))
+	sum := passed("%d models need no block, and %d of them cannot be served", f.all, len(f.broken))
 	if f.all == 0 {
 		sum = finding{Text: "models_dir has no model without a block", Fix: "Check that it names the folders with your GGUF files or checkpoints."}
-	} else if f.read == mostRead {
-		sum.Text += fmt.Sprintf("; the engines read only the first %d", mostRead)
+	} else if f.read == maxInspected {
+		sum.Text += fmt.Sprintf("; the engines read only the first %d", maxInspected)
 	}
-	if len(f.broken) > mostNamed {
-		sum.Text += fmt.Sprintf("; %d of the broken ones follow", mostNamed)
+	if len(f.broken) > maxListed {
+		sum.Text += fmt.Sprintf("; %d of the broken ones follow", maxListed)
 	}
 	r.print("found", sum)
-	for _, broken := range f.broken[:min(len(f.broken), mostNamed)] {
+	for _, broken := range f.broken[:min(len(f.broken), maxListed)] {
 		r.print("found", broken)
 	}
 }
@@ -117,25 +119,23 @@ type examiner struct {
 	downloads *hub.Client
 	idle      host.Idle
 	model     config.Model
-	// asked is the engine that had the last word on the model.
+	// asked is the engine that accepted the model or gave the final error.
 	asked string
-	// engine and spec are set once an engine has accepted the model.
+	// engine and source are set once an engine has accepted the model.
 	engine string
-	spec   sdk.ModelSpec
+	source sdk.Source
 }
 
 func (e *examiner) inspect(ctx context.Context, source sdk.Source) (engine string, _ sdk.Info, _ error) {
-	launcher := host.Launcher{Blocks: e.config.Engines, Log: hclog.NewNullLogger(), Idle: e.idle, SharedOptions: e.model.SharedOptions}
+	launcher := host.Launcher{Blocks: e.config.Engines, Log: hclog.NewNullLogger(), Idle: e.idle}
 	if e.engine != "" {
-		info, err := launcher.InspectDraft(ctx, e.engine, e.spec, source)
+		info, err := launcher.InspectDraft(ctx, e.engine, e.model, e.source, source)
 		return e.engine, info, err
 	}
-	spec := e.model.Spec()
-	spec.Source = source
-	chosen, err := launcher.Choose(ctx, e.model.Engine, spec)
+	chosen, err := launcher.Choose(ctx, e.model, source)
 	if err == nil {
-		launcher.Done(chosen)
-		e.engine, e.spec = chosen.Engine, spec
+		launcher.Release(chosen)
+		e.engine, e.source = chosen.Engine, source
 	}
 	return chosen.Engine, chosen.Info, err
 }
@@ -151,7 +151,7 @@ func (e *examiner) examineModel(ctx context.Context) (f finding) {
 func (e *examiner) examine(ctx context.Context, written string) (engine string, _ finding) {
 	const fix = "Change the source, or get its files again."
 	if written == "" {
-		return "", fine("%s accepts its options; no server was contacted", e.model.Engine)
+		return "", passed("%s accepts its options; no server was contacted", e.model.Engine)
 	}
 	source, err := hub.ParseSource(written, e.config.Dir)
 	if err != nil {
@@ -172,12 +172,12 @@ func (e *examiner) examine(ctx context.Context, written string) (engine string, 
 			return engine, notDownloaded(source, e.downloads)
 		}
 	}
-	return engine, fine("%s can serve %s", engine, source)
+	return engine, passed("%s can serve %s", engine, source)
 }
 
 func notDownloaded(source hub.Source, downloads *hub.Client) finding {
 	if downloads.Offline() {
 		return fatal(fmt.Errorf("%s is not downloaded", source), "Unset HF_HUB_OFFLINE, and run: tacho pull "+source.String())
 	}
-	return fine("%s is not downloaded yet: the first load does that, or tacho pull", source)
+	return passed("%s is not downloaded yet: the first load does that, or tacho pull", source)
 }

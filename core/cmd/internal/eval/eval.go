@@ -1,4 +1,5 @@
-// Package eval measures perplexity, and KL divergence from a reference, through [sdk.Scorer].
+// Package eval is "tacho eval". It measures perplexity, and KL divergence from a reference model, through [sdk.Scorer].
+// Start at [Evaluation.Run].
 package eval
 
 import (
@@ -77,7 +78,7 @@ func (e Evaluation) prepare(ctx context.Context, all []Model) ([][]int32, error)
 	return windows, nil
 }
 
-// score reads the models' streams in step, so that only one distribution of each is held.
+// score reads the models' streams in lockstep, so that only one distribution of each is in memory.
 func (e Evaluation) score(ctx context.Context, all []Model, window []int32, totals []sums) error {
 	var streams []func() (sdk.Scored, error, bool)
 	for _, m := range all {

@@ -30,14 +30,14 @@ type Comparison struct {
 }
 
 // sums are a model's totals over the tokens so far.
-type sums struct{ tokens, surprise, divergence, agreed float64 }
+type sums struct{ tokens, nll, divergence, agreed float64 }
 
 func (s *sums) add(scored sdk.Scored) {
 	s.tokens++
-	s.surprise -= scored.Logprob
+	s.nll -= scored.Logprob
 }
 
-func (s *sums) perplexity() float64 { return math.Exp(s.surprise / s.tokens) }
+func (s *sums) perplexity() float64 { return math.Exp(s.nll / s.tokens) }
 
 // compare takes the model's distribution for one token, and the reference's.
 func (s *sums) compare(model []float32, reference *baseline) {
@@ -48,7 +48,7 @@ func (s *sums) compare(model []float32, reference *baseline) {
 		}
 	}
 	s.divergence += divergence
-	if likeliest(model) == reference.likeliest {
+	if argmax(model) == reference.argmax {
 		s.agreed++
 	}
 }
@@ -57,17 +57,17 @@ func (s *sums) compare(model []float32, reference *baseline) {
 type baseline struct {
 	logprobs      []float32
 	probabilities []float64
-	likeliest     int
+	argmax        int
 }
 
 func (b *baseline) set(logprobs []float32) {
-	b.logprobs, b.likeliest, b.probabilities = logprobs, likeliest(logprobs), b.probabilities[:0]
+	b.logprobs, b.argmax, b.probabilities = logprobs, argmax(logprobs), b.probabilities[:0]
 	for _, logprob := range logprobs {
 		b.probabilities = append(b.probabilities, math.Exp(float64(logprob)))
 	}
 }
 
-func likeliest(logprobs []float32) (id int) {
+func argmax(logprobs []float32) (id int) {
 	best := logprobs[0]
 	for i, logprob := range logprobs {
 		if logprob > best {

@@ -18,16 +18,16 @@ type Model struct {
 
 func (m Model) check() error {
 	if able := m.Backend.Info().Abilities; !able.Scorer || !able.Tokenizer || !able.TokenPrompts {
-		return m.blame(fmt.Errorf("the %s engine cannot score a text", m.Engine))
+		return m.wrapError(fmt.Errorf("the %s engine cannot score a text", m.Engine))
 	}
 	return nil
 }
 
 func (m Model) tokenizer() sdk.Tokenizer { return m.Backend.(sdk.Tokenizer) }
 
-func (m Model) blame(err error) error { return fmt.Errorf("%s: %w", m.Name, err) }
+func (m Model) wrapError(err error) error { return fmt.Errorf("%s: %w", m.Name, err) }
 
-var errEnough = errors.New("no more scores are wanted")
+var errStopScoring = errors.New("no more scores are wanted")
 
 // scores yields a window's scores as the engine sends them, and then an error.
 func (m Model) scores(ctx context.Context, window []int32, scoring sdk.Scoring) iter.Seq2[sdk.Scored, error] {
@@ -42,15 +42,15 @@ func (m Model) scores(ctx context.Context, window []int32, scoring sdk.Scoring) 
 			case scoring.Distribution && len(s.Distribution) != size:
 				return fmt.Errorf("the engine sent %d log probabilities for a vocabulary of %d", len(s.Distribution), size)
 			case !yield(s, nil):
-				return errEnough
+				return errStopScoring
 			}
 			return nil
 		})
 		if err == nil {
 			err = errors.New("the engine stopped before the end of the text")
 		}
-		if !errors.Is(err, errEnough) {
-			yield(sdk.Scored{}, m.blame(err))
+		if !errors.Is(err, errStopScoring) {
+			yield(sdk.Scored{}, m.wrapError(err))
 		}
 	}
 }

@@ -15,12 +15,12 @@ func cut(ctx context.Context, m Model, text string, size int) (windows [][]int32
 	var bos []int32
 	if vocab := m.Backend.Info().Vocab; vocab.AddBOS && vocab.BOS != "" {
 		if bos, err = m.tokenizer().Tokenize(ctx, sdk.Prompt{{Control: vocab.BOS}}); err != nil {
-			return nil, m.blame(err)
+			return nil, m.wrapError(err)
 		}
 	}
 	ids, err := m.tokenizer().Tokenize(ctx, sdk.Prompt{{Text: text}})
 	if err != nil {
-		return nil, m.blame(err)
+		return nil, m.wrapError(err)
 	}
 	for part := range slices.Chunk(ids, size-len(bos)) {
 		if window := slices.Concat(bos, part); len(window) > 1 {
@@ -47,11 +47,11 @@ func checkVocabulary(ctx context.Context, m, first Model, windows [][]int32) err
 	ids = slices.Compact(ids)
 	got, err := m.tokenizer().Detokenize(ctx, ids)
 	if err != nil {
-		return m.blame(err)
+		return m.wrapError(err)
 	}
 	want, err := first.tokenizer().Detokenize(ctx, ids)
 	if err != nil {
-		return first.blame(err)
+		return first.wrapError(err)
 	}
 	for i := range min(len(got), len(want)) {
 		if !bytes.Equal(got[i], want[i]) {

@@ -19,8 +19,9 @@ import (
 	"github.com/tacho/tacho/core/internal/host"
 )
 
-// converting is the engine that converts. Its folder is its own, so its program lists and removes what is there.
-const converting = "ggml"
+// converterName is the engine that converts checkpoints. Its folder is private, so only its own program lists and
+// removes the conversions.
+const converterName = "ggml"
 
 // conversion mirrors the engine's checkpoint.Conversion.
 type conversion struct {
@@ -32,7 +33,7 @@ type conversion struct {
 	by converter
 }
 
-// converter is the engine under one of the names that a config may give it.
+// converter is that engine, under any name that an engine block gives it.
 type converter struct {
 	config.Engine
 	dir string
@@ -60,23 +61,23 @@ func listConversions(ctx context.Context, c *config.Config) (all []conversion, f
 	return all, failures
 }
 
-// converterNamed returns the zero value for any other engine.
+// converterNamed returns the converter of that name, or the zero value if the name is another engine's.
 func converterNamed(ctx context.Context, c *config.Config, name string) (converter, error) {
 	block, declared := c.Engines[name]
 	e := converter{block, filepath.Join(c.DataDir, "plugins", name)}
-	if !declared && name == converting {
+	if !declared && name == converterName {
 		program, err := host.Find(name)
 		e.Command = []string{program}
 		return e, err
 	} else if !declared {
 		return converter{}, nil
 	}
-	// Starting it also holds the program to the block's sha256.
+	// Starting it also checks the program against the block's sha256.
 	process, err := host.Launcher{Blocks: c.Engines, Log: hclog.NewNullLogger()}.Start(ctx, name)
 	if err != nil {
 		return converter{}, err
 	}
-	if process.Kill(); process.Plugin.Name != converting {
+	if process.Kill(); process.Plugin.Name != converterName {
 		return converter{}, nil
 	}
 	return e, nil
@@ -86,11 +87,11 @@ func (e converter) run(ctx context.Context, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	command := host.Subcommand(ctx, e.Engine, args...)
-	var complaints bytes.Buffer
-	command.Stderr, command.WaitDelay = &complaints, time.Second
+	var stderr bytes.Buffer
+	command.Stderr, command.WaitDelay = &stderr, time.Second
 	output, err := command.Output()
 	if err != nil {
-		cause, _, _ := strings.Cut(strings.TrimSpace(complaints.String()), "\n")
+		cause, _, _ := strings.Cut(strings.TrimSpace(stderr.String()), "\n")
 		return nil, errors.New(cmp.Or(cause, err.Error()))
 	}
 	return output, nil
@@ -101,14 +102,15 @@ func (c conversion) remove(ctx context.Context) error {
 	return err
 }
 
-// isOf reports a conversion of the checkpoint at one of the paths, in that type or, with none, in any.
+// isOf reports whether c was converted from one of the paths to that weight type. An empty type matches any.
 func (c conversion) isOf(paths []string, typ string) bool {
 	return (typ == "" || typ == c.Type) && slices.ContainsFunc(paths, func(path string) bool {
 		return slices.Contains(c.Sources, resolved(path))
 	})
 }
 
-// resolved spells a path as the engine does, with no link among its folders. It need not exist.
+// resolved returns a path as the engine records it, with the symbolic links among its folders resolved. The path need
+// not exist.
 func resolved(path string) string {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path, _ = filepath.EvalSymlinks(path)

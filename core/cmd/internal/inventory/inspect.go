@@ -15,7 +15,8 @@ import (
 	"github.com/tacho/tacho/core/internal/hub"
 )
 
-// A listing has so many engines read headers, for at most so long, as a folder may hold thousands.
+// A listing reads headers with this many engines at once, and for at most this long, since a folder may hold thousands
+// of models.
 const inspectors, inspectFor = 4, 10 * time.Second
 
 // inspectAll returns a note for each model whose files an engine refuses, or has had no time for.
@@ -53,14 +54,12 @@ func (v *Inventory) inspect(ctx context.Context, launcher host.Launcher, m confi
 	}
 	snapshot, err := v.hub.Cached(ctx, source)
 	if err != nil {
-		return "" // Measuring it says why.
+		return "" // measure reports the error.
 	}
-	spec := m.Spec()
-	spec.Source, launcher.SharedOptions = snapshot.Source, m.SharedOptions
-	chosen, err := launcher.Choose(ctx, m.Engine, spec)
+	chosen, err := launcher.Choose(ctx, m, snapshot.Source)
 	switch {
 	case err == nil:
-		launcher.Done(chosen)
+		launcher.Release(chosen)
 		return ""
 	case ctx.Err() != nil:
 		return late

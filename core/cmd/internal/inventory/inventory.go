@@ -1,5 +1,8 @@
-// Package inventory is "tacho list" and "tacho rm": the models on this machine, and which of their files are Tacho's.
-// It needs no server, and makes no request.
+// Package inventory is "tacho list" and "tacho rm". It finds the models on this machine, and which of their files Tacho
+// downloaded or converted. It needs no server and makes no network request. Start at [Scan].
+//
+// A removal needs proof, so rm deletes only files that Tacho marked as its own. A conversion is listed and removed by
+// the engine's own program.
 package inventory
 
 import (
@@ -23,14 +26,16 @@ type Inventory struct {
 	downloads   []hub.Download
 	records     []pulled.Record
 	conversions []conversion
-	// bySource has the download of each model's and pulled name's source. It is settled before any removal changes what a source gives.
+	// bySource maps the source of each model and pulled name to its download. It is computed once, because a removal
+	// can change what a source resolves to.
 	bySource map[string]hub.Download
-	// workDir is where a source on the command line starts.
+	// workDir is the base of relative sources on the command line.
 	workDir string
 }
 
-// Take looks around, for a config that has its found models. With an error, it still returns what it has seen.
-func Take(ctx context.Context, c *config.Config) (*Inventory, error) {
+// Scan takes the inventory for a config that includes its found models. After an error it still returns what it could
+// read.
+func Scan(ctx context.Context, c *config.Config) (*Inventory, error) {
 	v := &Inventory{config: c, hub: hub.New(hclog.NewNullLogger(), io.Discard), store: pulled.In(c.DataDir)}
 	var failures [3]error
 	v.downloads = v.hub.Downloads()
@@ -56,7 +61,7 @@ func (v *Inventory) match(written string) {
 	}
 }
 
-// record returns that of a pulled name.
+// record returns the record of a pulled name.
 func (v *Inventory) record(name string) (pulled.Record, bool) {
 	byName := map[string]pulled.Record{}
 	for _, r := range v.records {

@@ -14,8 +14,8 @@ import (
 	"github.com/tacho/tacho/core/internal/hub"
 )
 
-// KeepSources spares from automatic removal each conversion that is itself a model's source, as its checkpoint may be gone.
-// It must come before any load, since the engine sees only the model that it is loading.
+// KeepSources protects from automatic removal each conversion that a model uses as its source, since the original
+// checkpoint may be gone. Call it before any load, because an engine sees only the model that it is loading.
 func KeepSources(ctx context.Context, c *config.Config) (failures error) {
 	plugins := filepath.Join(c.DataDir, "plugins")
 	names, _ := fs.Glob(os.DirFS(plugins), "*/models/*.gguf")

@@ -29,7 +29,7 @@ type row struct {
 // List prints the models that have names, then Tacho's other downloads, and then the conversions.
 func (v *Inventory) List(ctx context.Context, out io.Writer) error {
 	var rows []row
-	named, flaws := map[hub.Source]bool{}, v.inspectAll(ctx)
+	named, notes := map[hub.Source]bool{}, v.inspectAll(ctx)
 	for _, name := range slices.Sorted(maps.Keys(v.config.Models)) {
 		m := v.config.Models[name]
 		r := v.modelRow(ctx, name, m)
@@ -39,7 +39,7 @@ func (v *Inventory) List(ctx context.Context, out io.Writer) error {
 				r.note = "incomplete"
 			}
 		}
-		r.note = cmp.Or(r.note, flaws[name])
+		r.note = cmp.Or(r.note, notes[name])
 		rows = append(rows, r)
 	}
 	for _, record := range v.records {
@@ -129,15 +129,10 @@ func (v *Inventory) measure(ctx context.Context, written string) (size int64, no
 
 // folderSize is that of the GGUF model which the folder gives, or else of its files.
 func folderSize(dir, typ string) (size int64) {
-	sizes, folder, checkpoint := map[string]int64{}, os.DirFS(dir), false
-	for _, pattern := range []string{"[^.]*", "[^.]*/[^.]*"} {
-		names, _ := fs.Glob(folder, pattern)
-		for _, name := range names {
-			if info, err := fs.Stat(folder, name); err == nil && !info.IsDir() {
-				if sizes[name] = info.Size(); !strings.Contains(name, "/") && !ggufname.Is(name) {
-					size, checkpoint = size+info.Size(), checkpoint || filepath.Ext(name) == ".safetensors"
-				}
-			}
+	sizes, checkpoint := hub.FolderFiles(dir), false
+	for name, bytes := range sizes {
+		if !strings.Contains(name, "/") && !ggufname.Is(name) {
+			size, checkpoint = size+bytes, checkpoint || filepath.Ext(name) == ".safetensors"
 		}
 	}
 	if models := ggufname.List(sizes).Models().Tagged(typ); len(models) > 0 && (!checkpoint || typ != "") {

@@ -19,11 +19,11 @@ import (
 type removal struct {
 	*Inventory
 	out io.Writer
-	// names are all that were asked for, and gone those of the conversions, downloads and pulled names that it has removed.
+	// names are the command's arguments. gone holds the conversions, downloads and pulled names that have been removed.
 	names []string
 	gone  map[string]bool
 	freed int64
-	// acted says that the current name has led to a removal, in this turn or an earlier one.
+	// acted is set if something was removed for the current name, now or for an earlier name.
 	acted bool
 }
 
@@ -41,25 +41,25 @@ func (v *Inventory) Remove(ctx context.Context, out io.Writer, names []string) (
 		}
 	}
 	if r.freed > 0 {
-		r.say("freed %s", table.Size(r.freed))
+		r.printf("freed %s", table.Size(r.freed))
 	}
 	return failures
 }
 
-func (r *removal) say(format string, args ...any) {
+func (r *removal) printf(format string, args ...any) {
 	fmt.Fprintln(r.out, table.Printable(fmt.Sprintf(format, args...)))
 }
 
-func (r *removal) tell(of string, o hub.Outcome) {
+func (r *removal) printOutcome(of string, o hub.Outcome) {
 	if size := table.Bytes(o.Size); o.Kept != "" {
-		r.say("kept %s %s (%s): %s", of, o.Name, size, o.Kept)
+		r.printf("kept %s %s (%s): %s", of, o.Name, size, o.Kept)
 	} else {
 		r.freed, r.acted = r.freed+o.Size, true
-		r.say("removed %s %s (%s)", of, o.Name, size)
+		r.printf("removed %s %s (%s)", of, o.Name, size)
 	}
 }
 
-// once runs a step unless an earlier name has.
+// once runs a step unless it has already run for an earlier name.
 func (r *removal) once(what string, step func() error) error {
 	if r.gone[what] {
 		r.acted = true
@@ -78,7 +78,7 @@ func (r *removal) byName(ctx context.Context, name string) error {
 			if d, ok := r.downloadOf(record.Source); ok {
 				return r.unlessShared(ctx, d)
 			} else if source, err := hub.ParseSource(record.Source, ""); err == nil {
-				r.say("kept the files of %s, if there are any: %s", source, notRecorded(source.Repo))
+				r.printf("kept the files of %s, if there are any: %s", source, notRecorded(source.Repo))
 			}
 			return nil
 		})
@@ -101,10 +101,10 @@ func (r *removal) byName(ctx context.Context, name string) error {
 
 func (r *removal) pulled(name string, elsewhere func() error) error {
 	return r.once("name "+name, func() error {
-		err := r.store.Remove(name, elsewhere, func(o hub.Outcome) { r.tell(name, o) })
+		err := r.store.Remove(name, elsewhere, func(o hub.Outcome) { r.printOutcome(name, o) })
 		if err == nil {
 			r.acted = true
-			r.say("removed the name %s", name)
+			r.printf("removed the name %s", name)
 		}
 		return err
 	})
@@ -119,7 +119,7 @@ func (r *removal) unlessShared(ctx context.Context, d hub.Download) error {
 		asked := slices.ContainsFunc(r.names, func(n string) bool { return strings.TrimSuffix(n, ":latest") == strings.TrimSuffix(name, ":latest") })
 		for _, source := range []string{m.Source, m.Draft.Source} {
 			if other, ok := r.downloadOf(source); ok && other.Source == d.Source && !asked && (!m.Found || isPulled) {
-				r.say("kept %s (%s): the model %s uses it", d.Source, table.Bytes(d.Size), name)
+				r.printf("kept %s (%s): the model %s uses it", d.Source, table.Bytes(d.Size), name)
 				return nil
 			}
 		}
@@ -152,10 +152,10 @@ func (r *removal) download(ctx context.Context, d hub.Download) error {
 		err = r.hub.Remove(d, func(o hub.Outcome) {
 			foreign = foreign || o.Foreign
 			r.acted = r.acted || !o.Foreign // Its claim on a shared file is gone.
-			r.tell(d.Source.Repo, o)
+			r.printOutcome(d.Source.Repo, o)
 		})
 		if foreign {
-			r.say("%s", howToRemove(d.Source.Repo))
+			r.printf("%s", howToRemove(d.Source.Repo))
 		}
 		return err
 	})
@@ -169,7 +169,8 @@ func howToRemove(repo string) string {
 	return "to remove all of the repository, whoever downloaded it, run: hf cache rm model/" + repo
 }
 
-// conversionsOf removes those of a checkpoint, unless a download other than the one that is leaving names their type.
+// conversionsOf removes a checkpoint's conversions, except those of a type that a download other than leaving still
+// uses.
 func (r *removal) conversionsOf(ctx context.Context, paths []string, typ string, leaving hub.Source) error {
 	for _, c := range r.conversions {
 		needed := slices.ContainsFunc(r.downloads, func(d hub.Download) bool {
@@ -188,13 +189,13 @@ func (r *removal) conversion(ctx context.Context, c conversion) error {
 	return r.once(c.Path, func() error {
 		err := c.remove(ctx)
 		if err == nil {
-			r.tell("the conversion", hub.Outcome{Name: c.Name, Size: c.Size})
+			r.printOutcome("the conversion", hub.Outcome{Name: c.Name, Size: c.Size})
 		}
 		return err
 	})
 }
 
-// source removes what a source gives. If it is wide, one with no type may also stand for a download that has one.
+// source removes what a source resolves to. With wide, a source with no type also matches downloads that have one.
 func (r *removal) source(ctx context.Context, written, dir string, wide bool) error {
 	source, err := hub.ParseSource(written, dir)
 	if err != nil {
@@ -231,7 +232,7 @@ func (r *removal) source(ctx context.Context, written, dir string, wide bool) er
 	}
 	switch _, err := os.Lstat(path); {
 	case err == nil && r.acted:
-		r.say("kept %s: %s", path, why)
+		r.printf("kept %s: %s", path, why)
 	case err == nil:
 		return fmt.Errorf("kept %s: %s", path, why)
 	case !r.acted:

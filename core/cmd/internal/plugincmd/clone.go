@@ -14,7 +14,8 @@ import (
 
 const module = "github.com/tacho/tacho"
 
-// clone is what a new module needs of Tacho's source, which is not published where its path says.
+// clone describes a local clone of Tacho. A new engine builds against one, because the module is not published at its
+// import path.
 type clone struct {
 	Dir, GoVersion string
 	// Requires holds "path version" for each module that the SDK imports, and Sums their checksums.

@@ -3,12 +3,11 @@ package plugincmd
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/tacho/tacho/core/internal/host"
 	"github.com/tacho/tacho/sdk/backendtest"
 )
 
@@ -35,8 +34,7 @@ func testCommand() *cobra.Command {
 			if suite.Model, err = models.Models()[0].Download(command.Context()); err != nil {
 				return subject.explain(err)
 			}
-			suite.Dir = filepath.Join(c.DataDir, "plugins", c.DefaultModel)
-			if err := os.MkdirAll(suite.Dir, 0o700); err != nil {
+			if suite.Dir, err = host.MakeDir(c.DataDir, c.DefaultModel); err != nil {
 				return err
 			}
 			out, tally := command.OutOrStdout(), map[backendtest.Status]int{}

@@ -29,7 +29,7 @@ func listCommand() *cobra.Command {
 		Example: "  tacho plugin list\n  tacho plugin list --config tacho.hcl",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			engines, err := survey(command.Context(), config.Options{File: file}.FromVariables(host.Environ).File)
+			engines, err := describeAll(command.Context(), config.Options{File: file}.FromVariables(host.Environ).File)
 			for _, name := range slices.Sorted(maps.Keys(engines)) {
 				engines[name].print(command.OutOrStdout(), name)
 			}
@@ -43,16 +43,16 @@ func listCommand() *cobra.Command {
 	return command
 }
 
-// engine is what a program said of itself, or why it said nothing.
+// engine is an engine's description of itself, or the error from starting it.
 type engine struct {
 	program string
 	plugin  sdk.Plugin
 	err     error
 }
 
-// survey starts each engine for a moment. Of a config with mistakes it starts only the blocks that a check would,
-// as a mistake may be in a checksum.
-func survey(ctx context.Context, file string) (engines map[string]engine, err error) {
+// describeAll starts each engine briefly. If the config has errors, it starts only the engine blocks that "tacho check"
+// would, since an error may be in a block's checksum.
+func describeAll(ctx context.Context, file string) (engines map[string]engine, err error) {
 	engines = map[string]engine{}
 	var blocks map[string]config.Engine
 	ask := func(name string, declared map[string]config.Engine) (sdk.Plugin, error) {

@@ -77,7 +77,7 @@ func invocation() string {
 	return os.Args[0]
 }
 
-// write leaves the whole folder, or nothing.
+// write creates the engine's folder, and removes it again if anything fails.
 func write(name string, c clone) (err error) {
 	templates, err := template.ParseFS(scaffold, "scaffold/*")
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
+	"github.com/tacho/tacho/core/cmd/internal/setup"
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/internal/host"
 	"github.com/tacho/tacho/core/internal/hub"
@@ -35,7 +36,7 @@ func (s *subject) addFlags(command *cobra.Command) {
 	command.Flags().StringArrayVar(&s.set, "set", nil, "a key of the model as `KEY=VALUE`, such as context=512 or options.threads=2; repeatable")
 }
 
-// configure returns what "serve SOURCE --set …" would, had the program an engine block.
+// configure returns the config that "serve SOURCE --set …" would have if the program had an engine block.
 func (s *subject) configure(ctx context.Context, program []string) (*config.Config, error) {
 	block := config.Engine{Command: program}
 	launcher := host.Launcher{Blocks: map[string]config.Engine{program[0]: block}, Log: newLogger(hclog.Error)}
@@ -71,10 +72,10 @@ func (s *subject) explain(err error) error {
 	return err
 }
 
-// unchecked leaves models, sources and templates for a load to judge.
+// unchecked returns options that skip the checks of models, sources and templates, which are left to the load.
 func unchecked(o config.Options) config.Options {
 	o.Environ, o.BeforeChecks = host.Environ, host.WithholdSecrets
-	o.Listen = "127.0.0.1:0" // Nothing listens, so TACHO_LISTEN must not fail the check.
+	o.Listen = setup.NoListen
 	o.ChooseEngine = func(string, string, map[string]config.Engine) string { return "" }
 	o.Inspect = func(config.Model, map[string]config.Engine) error { return nil }
 	o.CheckTemplate = func(string) error { return nil }
@@ -82,7 +83,7 @@ func unchecked(o config.Options) config.Options {
 	return o
 }
 
-// newPool holds the one model, which it has yet to load.
+// newPool returns a pool with the one model, not yet loaded.
 func newPool(c *config.Config) *pool.Pool {
 	log := newLogger(hclog.LevelFromString(c.LogLevel))
 	return pool.New(c, hub.New(log, os.Stderr), report.NewMetrics(), log)

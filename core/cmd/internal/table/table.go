@@ -1,4 +1,4 @@
-// Package table prints others' text, such as the names of files and models, for a terminal.
+// Package table prints tables and untrusted text, such as the names of files and models, safely on a terminal.
 package table
 
 import (
@@ -25,7 +25,8 @@ func Write(out io.Writer, rows [][]string) error {
 	return w.Flush()
 }
 
-// Printable spells out what would drive a terminal, end a line or turn the text around, as in \x1b.
+// Printable escapes, as in \x1b, the characters that could control a terminal, end a line or reverse the text's
+// direction.
 func Printable(text string) string {
 	var b strings.Builder
 	for _, r := range text { // A stray byte becomes the replacement character.

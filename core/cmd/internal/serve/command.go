@@ -1,4 +1,4 @@
-package main
+package serve
 
 import (
 	"context"
@@ -15,12 +15,13 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
+	"github.com/tacho/tacho/core/cmd/internal/setup"
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/pool"
-	"github.com/tacho/tacho/sdk"
 )
 
-func serveCommand() *cobra.Command {
+// Command returns "serve".
+func Command() *cobra.Command {
 	var options config.Options
 	command := &cobra.Command{
 		Use:   "serve [SOURCE]",
@@ -35,7 +36,7 @@ func serveCommand() *cobra.Command {
 			if len(args) == 1 {
 				options.Source = args[0]
 			}
-			return serve(command.Context(), asServed(options))
+			return run(command.Context(), setup.AsServed(options))
 		},
 	}
 	flags := command.Flags()
@@ -47,12 +48,6 @@ func serveCommand() *cobra.Command {
 	return command
 }
 
-// engineIsBroken keeps an engine that hangs, crashes or speaks another protocol from holding back the other models.
-func engineIsBroken(_ string, err error) bool {
-	kind := sdk.AsError(err).Kind
-	return kind == sdk.Unavailable || kind == sdk.Crashed
-}
-
 func logUnchecked(log hclog.Logger, c *config.Config) {
 	for name, model := range c.Models {
 		if model.Unchecked != nil {
@@ -61,27 +56,28 @@ func logUnchecked(log hclog.Logger, c *config.Config) {
 	}
 }
 
-// serve runs until a signal. A server of a single source also ends if that cannot be loaded.
-func serve(ctx context.Context, options config.Options) (err error) {
+// run serves until a signal. A server of a single source also ends if that source cannot be loaded.
+func run(ctx context.Context, options config.Options) (err error) {
 	stops, hangups := make(chan os.Signal, 2), make(chan os.Signal, 1)
-	// Ctrl-C also ends a tee that reads the log, and the next line must not end the server. Unlike Ignore, this spares children.
+	// Ctrl-C also ends a tee that reads the log, and the SIGPIPE from the next log line must not end the server. Unlike
+	// Ignore, Notify is not inherited by child processes.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	if options.File != "" {
 		signal.Notify(hangups, syscall.SIGHUP)
 	}
-	c, err := loadConfigLogging(ctx, options, "")
+	c, err := setup.LoadConfigLogging(ctx, options, "")
 	if err != nil {
 		return err
 	}
-	log, scheme := serverLogger(c.LogFormat, c.LogLevel), "http"
+	log, scheme := setup.ServerLogger(c.LogFormat, c.LogLevel), "http"
 	defer func() {
 		if err != nil && c.LogFormat == "json" {
 			log.Error("the server cannot go on", "error", err)
-			err = errLogged
+			err = setup.ErrLogged
 		}
 	}()
 	signal.Notify(stops, os.Interrupt, syscall.SIGTERM)
-	// With no file to read again, a hang-up is a terminal that has closed.
+	// With no config file to reload, SIGHUP means that the terminal has closed.
 	if options.File == "" && !signal.Ignored(syscall.SIGHUP) {
 		signal.Notify(stops, syscall.SIGHUP)
 	}
@@ -94,18 +90,18 @@ func serve(ctx context.Context, options config.Options) (err error) {
 	}
 	log.Info("listening", "url", scheme+"://"+listener.Addr().String())
 	logUnchecked(log, c)
-	paceCollector()
+	paceGC()
 	s := newServer(c, options.File != "", log)
 	defer s.close()
 
 	requests, abort := context.WithCancelCause(context.Background())
 	defer abort(nil)
-	front, failed := s.http(requests), make(chan error, 2)
+	httpServer, failed := s.http(requests), make(chan error, 2)
 	go func() {
-		if front.TLSConfig != nil {
-			failed <- front.ServeTLS(listener, "", "")
+		if httpServer.TLSConfig != nil {
+			failed <- httpServer.ServeTLS(listener, "", "")
 		} else {
-			failed <- front.Serve(listener)
+			failed <- httpServer.Serve(listener)
 		}
 	}()
 	if options.OneModel() {
@@ -119,7 +115,7 @@ func serve(ctx context.Context, options config.Options) (err error) {
 	}
 	var reloads sync.WaitGroup
 	reloading, stopReloading := context.WithCancel(ctx)
-	reloads.Go(func() { s.reloadAt(reloading, hangups, options) })
+	reloads.Go(func() { s.reloadLoop(reloading, hangups, options) })
 	if !options.OneModel() {
 		go s.watch(reloading)
 	}
@@ -130,14 +126,7 @@ func serve(ctx context.Context, options config.Options) (err error) {
 	}
 	stopReloading()
 	reloads.Wait()
-	return errors.Join(err, drain(front, stops, abort))
-}
-
-func serverLogger(format, level string) hclog.Logger {
-	if format == "json" {
-		return hclog.New(&hclog.LoggerOptions{Level: hclog.LevelFromString(level), JSONFormat: true})
-	}
-	return newLogger(level)
+	return errors.Join(err, drain(httpServer, stops, abort))
 }
 
 const drainTimeout = 5 * time.Minute

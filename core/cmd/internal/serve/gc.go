@@ -1,4 +1,4 @@
-package main
+package serve
 
 import (
 	"math"
@@ -9,29 +9,31 @@ import (
 )
 
 // The live heap is a few MB, so a busy server would collect garbage every few dozen requests. A ballast, whose pages
-// are never touched, makes room for more. That room is resident once it has been used, so a quiet server gets little.
+// are never touched, raises the heap target. The extra heap stays resident once it has been used, so the GC percentage
+// is lowered while the server is quiet.
 const (
 	ballastMB = 32
-	// The least is the runtime's own minimum of 4 MB, as a share of the ballast.
+	// The lowest percentage gives the runtime's own minimum heap of 4 MB.
 	leastGCPercent, mostGCPercent = 12, 100
 	collectEvery                  = time.Second
 )
 
-// pacer is handed on from each collection to the next.
+// pacer adjusts the GC percentage after each collection, aiming for one collection every collectEvery.
 type pacer struct {
 	ballast [][]byte
 	percent int
 	last    time.Time
 }
 
-// paceCollector lasts as long as the process. It leaves a GOGC of the operator's alone.
-func paceCollector() {
+// paceGC starts the pacer, which runs for the life of the process. It does nothing if the operator has set GOGC.
+func paceGC() {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
 	p := pacer{percent: -1}
 	debug.SetGCPercent(p.percent)
-	// It is in pieces, as the runtime clears all of an object that begins on a page that was used before.
+	// The ballast is in pieces, because the runtime zeroes the whole of an object that begins on a previously used
+	// page.
 	for range ballastMB {
 		p.ballast = append(p.ballast, make([]byte, 1<<20))
 	}
@@ -49,7 +51,7 @@ func (p pacer) collected() {
 	runtime.AddCleanup(new(*byte), pacer.collected, p)
 }
 
-// nextGCPercent takes the percentage of the last cycle, and how long that lasted.
+// nextGCPercent returns the GC percentage for the next cycle, from that of the last cycle and how long it lasted.
 func nextGCPercent(percent int, lasted time.Duration) int {
 	wanted := float64(percent) * collectEvery.Seconds() / lasted.Seconds()
 	return int(math.Round(min(max(wanted, leastGCPercent), mostGCPercent)))

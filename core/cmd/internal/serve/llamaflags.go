@@ -1,4 +1,4 @@
-package main
+package serve
 
 import (
 	"cmp"
@@ -57,12 +57,12 @@ var llamaFlags = []llamaFlag{
 	{"--dry-base", "defaults.dry_base", nil},
 	{"--dry-allowed-length", "defaults.dry_allowed_length", nil},
 	{"--dry-penalty-last-n", "defaults.dry_penalty_last_n", nil},
-	{"-s --seed", "defaults.seed", unless("-1")},
+	{"-s --seed", "defaults.seed", omitIf("-1")},
 	{"-n --predict --n-predict", "defaults.max_tokens", positive},
 	{"--chat-template-kwargs", "defaults.chat_template_kwargs", nil},
-	{"--reasoning-effort", "defaults.reasoning_effort", unless("default")},
-	{"--reasoning-budget", "defaults.thinking_budget", unless("-1")},
-	// These are no config keys.
+	{"--reasoning-effort", "defaults.reasoning_effort", omitIf("default")},
+	{"--reasoning-budget", "defaults.thinking_budget", omitIf("-1")},
+	// The keys below are not config keys.
 	{"-m --model -mu --model-url", "model", nil},
 	{"-hf -hfr --hf-repo", "repo", nil},
 	{"-hff --hf-file", "file", nil},
@@ -92,8 +92,8 @@ func positive(value string) (string, error) {
 	return value, nil
 }
 
-// unless takes the value by which llama-server leaves a choice open.
-func unless(open string) func(string) (string, error) {
+// omitIf returns a converter that drops the value with which llama-server means "use the default".
+func omitIf(open string) func(string) (string, error) {
 	return func(value string) (string, error) {
 		if value == open {
 			return "", nil
@@ -102,7 +102,7 @@ func unless(open string) func(string) (string, error) {
 	}
 }
 
-// gpuLayers takes 99 as people mean it, "all that can be", and so it must not fail without a GPU.
+// gpuLayers reads 99 or more as "as many as fit", which is what people mean by it and must not fail without a GPU.
 func gpuLayers(value string) (string, error) {
 	if n, err := strconv.Atoi(value); err == nil && (n < 0 || n >= 99) || value == "auto" || value == "all" {
 		return "", nil
@@ -139,12 +139,12 @@ type llamaLine struct {
 	// keys are those of values, in order.
 	keys   []string
 	values map[string]string
-	// own has Tacho's own flags, and leftOut names what has no translation.
-	own, leftOut []string
+	// own has Tacho's own flags, and untranslated names the flags that have no translation.
+	own, untranslated []string
 }
 
 func readLlamaLine(args []string) *llamaLine {
-	l, own := &llamaLine{values: map[string]string{}}, serveCommand().Flags()
+	l, own := &llamaLine{values: map[string]string{}}, Command().Flags()
 	for i := 0; i < len(args); i++ {
 		name, value, joined := strings.Cut(args[i], "=")
 		if setting, ok := llamaSwitches[args[i]]; ok {
@@ -158,14 +158,14 @@ func readLlamaLine(args []string) *llamaLine {
 		switch known := slices.IndexFunc(llamaFlags, func(f llamaFlag) bool { return slices.Contains(strings.Fields(f.names), name) }); {
 		case known >= 0:
 			if err := l.translate(llamaFlags[known], value); err != nil {
-				l.leftOut = append(l.leftOut, fmt.Sprintf("%s (%v)", name, err))
+				l.untranslated = append(l.untranslated, fmt.Sprintf("%s (%v)", name, err))
 			}
 		case strings.HasPrefix(name, "--") && own.Lookup(name[2:]) != nil && value != "":
 			l.own = append(l.own, name, value)
 		case tuningWord.MatchString(name):
-			l.leftOut = append(l.leftOut, name+` (Tacho measures how many drafts pay, and a request may limit them with "max_draft")`)
+			l.untranslated = append(l.untranslated, name+` (Tacho measures how many drafts pay, and a request may limit them with "max_draft")`)
 		default:
-			l.leftOut = append(l.leftOut, name)
+			l.untranslated = append(l.untranslated, name)
 		}
 	}
 	return l
@@ -208,9 +208,9 @@ func (l *llamaLine) chooseDrafts() {
 		case strings.HasPrefix(kind, "ngram-"):
 			l.set("draft.ngram", "true")
 		case !slices.Contains([]string{"draft-simple", "draft-eagle3", "draft-dflash"}, kind):
-			l.leftOut = append(l.leftOut, "--spec-type (Tacho has no "+kind+")")
+			l.untranslated = append(l.untranslated, "--spec-type (Tacho has no "+kind+")")
 		case l.values["draft.source"] == "":
-			l.leftOut = append(l.leftOut, "--spec-type ("+kind+" needs its file: name it with -md or -hfd)")
+			l.untranslated = append(l.untranslated, "--spec-type ("+kind+" needs its file: name it with -md or -hfd)")
 		}
 	}
 }
@@ -226,18 +226,18 @@ func (l *llamaLine) applyAdapters() {
 	}
 }
 
-// words returns the arguments of our own serve command, or nil if the line names no model as llama-server does.
-func (l *llamaLine) words() []string {
+// serveArgs returns the arguments of our own serve command, or nil if the line names no model as llama-server does.
+func (l *llamaLine) serveArgs() []string {
 	repo, model := l.take("repo"), l.take("model")
 	if repo+model == "" {
 		return nil
 	} else if repo != "" && model != "" {
-		l.leftOut = append(l.leftOut, "-m (-hf names the model already)")
+		l.untranslated = append(l.untranslated, "-m (-hf names the model already)")
 	}
-	words := []string{"serve", cmp.Or(repo, model)}
+	serveArgs := []string{"serve", cmp.Or(repo, model)}
 	if file := l.take("file"); file != "" {
-		repo, _, _ = strings.Cut(words[1], ":")
-		words[1] = repo + ":" + file
+		repo, _, _ = strings.Cut(serveArgs[1], ":")
+		serveArgs[1] = repo + ":" + file
 	}
 	l.chooseDrafts()
 	l.applyAdapters()
@@ -255,33 +255,34 @@ func (l *llamaLine) words() []string {
 			value = string(list)
 		}
 		if value != "" {
-			words = append(words, "--set", key+"="+value)
+			serveArgs = append(serveArgs, "--set", key+"="+value)
 		}
 	}
-	return slices.Concat(words, last, l.own)
+	return slices.Concat(serveArgs, last, l.own)
 }
 
-// fromLlamaServer turns `serve` with llama-server's -hf or -m into our own words, and says what they are. Other arguments
-// pass as they are. A flag with no translation is an error: without its --api-key, say, the server would be open to all.
-func fromLlamaServer(args []string, out io.Writer) ([]string, error) {
+// FromLlamaServer translates a `serve` command line that has llama-server's -hf or -m, and prints the result on out. It
+// returns any other command line unchanged. A flag with no translation is an error, since dropping one such as
+// --api-key would leave the server open to all.
+func FromLlamaServer(args []string, out io.Writer) ([]string, error) {
 	if len(args) == 0 || args[0] != "serve" {
 		return args, nil
 	}
 	line := readLlamaLine(args[1:])
-	words := line.words()
-	if words == nil {
+	serveArgs := line.serveArgs()
+	if serveArgs == nil {
 		return args, nil
 	}
 	command := "tacho"
-	for _, word := range words {
+	for _, word := range serveArgs {
 		command += " " + quoted(word)
 	}
-	if len(line.leftOut) > 0 {
+	if len(line.untranslated) > 0 {
 		return nil, fmt.Errorf("not all of these words have a translation. The nearest command is:\n\n  %s\n\n"+
-			"That leaves out %s. See: tacho serve --help, and tacho plugin list for the options", command, strings.Join(line.leftOut, ", "))
+			"That leaves out %s. See: tacho serve --help, and tacho plugin list for the options", command, strings.Join(line.untranslated, ", "))
 	}
 	fmt.Fprintln(out, "In Tacho's own words:", command)
-	return words, nil
+	return serveArgs, nil
 }
 
 // quoted writes a word for a shell.

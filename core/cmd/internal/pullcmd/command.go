@@ -1,4 +1,6 @@
-package main
+// Package pullcmd is "tacho pull", which downloads models and prepares a machine to serve without a network. Start at
+// [Command]; offline.go has the forms that take a config or install a runtime.
+package pullcmd
 
 import (
 	"context"
@@ -11,14 +13,17 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tacho/tacho/core/cmd/internal/setup"
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/internal/host"
 	"github.com/tacho/tacho/core/internal/hub"
+	"github.com/tacho/tacho/core/internal/pulled"
 	"github.com/tacho/tacho/sdk"
 	"github.com/tacho/tacho/sdk/ggufname"
 )
 
-func pullCommand() *cobra.Command {
+// Command returns "pull".
+func Command() *cobra.Command {
 	var (
 		options config.Options
 		prepare bool
@@ -42,8 +47,8 @@ func pullCommand() *cobra.Command {
 			if build != "" && options.Source != "" {
 				return errors.New("--runtime installs only llama.cpp. Pull the SOURCE with a command of its own")
 			}
-			options = asServed(options)
-			options.Listen = "127.0.0.1:0" // Nothing listens, so TACHO_LISTEN must not fail the check.
+			options = setup.AsServed(options)
+			options.Listen = setup.NoListen
 			switch {
 			case build != "":
 				return pullRuntime(ctx, options.File, build)
@@ -73,7 +78,7 @@ func pullSource(ctx context.Context, o config.Options, prepare bool) error {
 	if err != nil {
 		return err
 	}
-	log := newLogger("info")
+	log := setup.Logger("info")
 	downloads := hub.New(log, os.Stderr)
 	snapshot, err := newest(ctx, downloads.OrDrafts(), source)
 	if err != nil {
@@ -85,7 +90,7 @@ func pullSource(ctx context.Context, o config.Options, prepare bool) error {
 		}
 	}
 	if prepare {
-		c, err := loadConfig(ctx, o)
+		c, err := setup.LoadConfig(ctx, o)
 		if err != nil {
 			return err
 		}
@@ -97,10 +102,11 @@ func pullSource(ctx context.Context, o config.Options, prepare bool) error {
 	return nil
 }
 
-// newest takes what is cached if HF_HUB_OFFLINE is set, so that a machine with no network can still prepare it.
+// newest updates a source. If HF_HUB_OFFLINE is set it uses the cache, so that a machine with no network can still
+// prepare the model.
 func newest(ctx context.Context, downloads *hub.Client, source hub.Source) (*hub.Snapshot, error) {
 	if downloads.Offline() && source.Repo != "" {
-		newLogger("warn").Warn("HF_HUB_OFFLINE is set, so nothing is downloaded or updated", "source", source.String())
+		setup.Logger("warn").Warn("HF_HUB_OFFLINE is set, so nothing is downloaded or updated", "source", source.String())
 		return downloads.Resolve(ctx, source)
 	}
 	return downloads.Refresh(ctx, source)
@@ -108,22 +114,13 @@ func newest(ctx context.Context, downloads *hub.Client, source hub.Source) (*hub
 
 // complete downloads the rest of a model that an engine accepts.
 func complete(ctx context.Context, snapshot *hub.Snapshot, engine string) error {
-	chosen, err := host.Launcher{Log: newLogger("warn")}.Choose(ctx, engine, sdk.ModelSpec{Source: snapshot.Source})
+	chosen, err := host.Launcher{Log: setup.Logger("warn")}.Choose(ctx, config.Model{Engine: engine}, snapshot.Source)
 	if name := filepath.Base(snapshot.Source.Path); err != nil && ggufname.Is(name) && ggufname.MayBeSide(name) && sdk.AsError(err).Kind == sdk.Invalid {
 		// Alone in its repository, m-DFlash-Q8_0.gguf looks like a model until an engine has read it.
-		newLogger("warn").Warn("the file is downloaded, but is no model", "cause", err)
+		setup.Logger("warn").Warn("the file is downloaded, but is no model", "cause", err)
 		return nil
 	} else if err != nil {
 		return snapshot.Explain(err)
 	}
-	return fetchFor(ctx, snapshot, chosen)
-}
-
-// fetchFor ends the engine that has accepted a model, and downloads the files that it asked for.
-func fetchFor(ctx context.Context, snapshot *hub.Snapshot, chosen host.Choice) error {
-	chosen.Process.Kill()
-	if err := snapshot.Fetch(ctx, chosen.Info.Files); err != nil {
-		return err
-	}
-	return snapshot.FetchHead(ctx, false)
+	return pulled.FetchChosen(ctx, snapshot, chosen)
 }

@@ -1,4 +1,4 @@
-package main
+package pullcmd
 
 import (
 	"context"
@@ -6,27 +6,28 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"syscall"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/tacho/tacho/core/cmd/internal/inventory"
+	"github.com/tacho/tacho/core/cmd/internal/setup"
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/internal/host"
 	"github.com/tacho/tacho/core/internal/hub"
 	"github.com/tacho/tacho/core/pool"
 )
 
-// pullConfig goes on past a model that fails. It leaves out those without a block, which may be thousands.
+// pullConfig pulls every model that has a block, and continues after one fails. It skips found models, which may number
+// thousands.
 func pullConfig(ctx context.Context, o config.Options, prepare bool) error {
-	written, err := loadConfig(ctx, o)
+	written, err := setup.LoadConfig(ctx, o)
 	if err != nil {
 		return err
 	}
-	log := newLogger("info")
-	c := withFound(written, log)
+	log := setup.Logger("info")
+	c := setup.WithFound(written, log)
 	if left := len(c.Models) - len(written.Models); left > 0 {
 		log.Warn("models that have no block are left as they are; tacho pull --runtime installs the runtime for them", "count", left)
 	}
@@ -68,7 +69,8 @@ func pullModel(ctx context.Context, c *config.Config, m config.Model, downloads 
 // gpuOptions place a model on its GPUs, and have no bearing on its files.
 var gpuOptions = []string{"gpu_layers", "tensor_split", "tensor_overrides", "cpu_experts", "expert_cache_mb"}
 
-// prepareModel falls back to the CPU, as an image is seldom built on a machine with the GPU that it is for.
+// prepareModel has the engine install and convert what the model needs. It falls back to the CPU, since a container
+// image is seldom built on a machine with the GPU that it is meant for.
 func prepareModel(ctx context.Context, c *config.Config, m config.Model, downloads *hub.Client, log hclog.Logger) error {
 	if err := inventory.KeepSources(ctx, c); err != nil {
 		return err
@@ -90,7 +92,7 @@ func prepareModel(ctx context.Context, c *config.Config, m config.Model, downloa
 
 // pullRuntime leaves the work to the ggml engine, which prints the folder or the error.
 func pullRuntime(ctx context.Context, file, build string) error {
-	c, err := loadConfig(ctx, config.Options{File: file, NoModels: true, Listen: "127.0.0.1:0"})
+	c, err := setup.LoadConfig(ctx, config.Options{File: file, NoModels: true, Listen: setup.NoListen})
 	if err != nil {
 		return err
 	}
@@ -102,9 +104,9 @@ func pullRuntime(ctx context.Context, file, build string) error {
 		}
 		engine.Command = []string{program}
 	}
-	dir := filepath.Join(c.DataDir, "plugins", "ggml")
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return fmt.Errorf("making the engine's folder under data_dir: %w", err)
+	dir, err := host.MakeDir(c.DataDir, "ggml")
+	if err != nil {
+		return err
 	}
 	command := host.Subcommand(ctx, engine, "install", dir, build)
 	command.Stdout, command.Stderr = os.Stdout, os.Stderr
@@ -113,7 +115,7 @@ func pullRuntime(ctx context.Context, file, build string) error {
 	}
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) } // It clears up its download.
 	if err = command.Run(); command.ProcessState != nil && command.ProcessState.ExitCode() == 1 {
-		return errLogged
+		return setup.ErrLogged
 	}
 	return err
 }

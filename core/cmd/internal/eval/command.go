@@ -1,4 +1,4 @@
-package main
+package eval
 
 import (
 	"context"
@@ -13,20 +13,20 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
-	"github.com/tacho/tacho/core/cmd/internal/eval"
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/internal/userfile"
 )
 
-type evalOptions struct {
+type options struct {
 	model, reference config.Options
 	text             string
 	context          int
 	json             bool
 }
 
-func evalCommand() *cobra.Command {
-	var o evalOptions
+// Command returns "eval".
+func Command() *cobra.Command {
+	var o options
 	command := &cobra.Command{
 		Use:   "eval SOURCE... --text FILE [--reference SOURCE]",
 		Short: "Measure perplexity, and KL divergence from a reference",
@@ -58,41 +58,41 @@ func evalCommand() *cobra.Command {
 	return command
 }
 
-func (o evalOptions) run(ctx context.Context, sources []string) ([]eval.Figures, error) {
+func (o options) run(ctx context.Context, sources []string) ([]Figures, error) {
 	switch {
 	case o.context < 2:
 		return nil, errors.New("--context must be at least 2")
 	case o.reference.Source == "" && (o.reference.Engine != "" || len(o.reference.Set) > 0):
 		return nil, errors.New("--reference-engine and --reference-set need a --reference")
 	}
-	text, err := eval.ReadText(o.text)
+	text, err := ReadText(o.text)
 	if err != nil {
 		return nil, fmt.Errorf("--text: %w", err)
 	}
-	loader := evalLoader{context: o.context}
-	defer loader.close()
-	e := eval.Evaluation{Text: text, Context: o.context}
+	models := loader{context: o.context}
+	defer models.close()
+	e := Evaluation{Text: text, Context: o.context}
 	for _, o.model.Source = range sources {
-		model, err := loader.load(ctx, o.model, false)
+		model, err := models.load(ctx, o.model, false)
 		if err != nil {
 			return nil, err
 		}
 		e.Models = append(e.Models, model)
 	}
 	if o.reference.Source != "" {
-		reference, err := loader.load(ctx, o.reference, true)
+		reference, err := models.load(ctx, o.reference, true)
 		if err != nil {
 			return nil, fmt.Errorf("the reference: %w", err)
 		}
 		e.Reference = &reference
 	}
-	e.Progress = logScoring(loader.log)
+	e.Progress = logScoring(models.log)
 	return e.Run(ctx)
 }
 
-func (o evalOptions) print(figures []eval.Figures) error {
+func (o options) print(figures []Figures) error {
 	if !o.json {
-		return eval.WriteTable(os.Stdout, figures)
+		return WriteTable(os.Stdout, figures)
 	}
 	for _, f := range figures {
 		if err := json.NewEncoder(os.Stdout).Encode(f); err != nil {

@@ -1,16 +1,17 @@
-package main
+package doctor
 
 import (
 	"os"
 
 	"github.com/spf13/cobra"
 
-	"github.com/tacho/tacho/core/cmd/internal/doctor"
+	"github.com/tacho/tacho/core/cmd/internal/setup"
 	"github.com/tacho/tacho/core/config"
 )
 
-func doctorCommand() *cobra.Command {
-	s := doctor.Subject{Version: version(), WithFound: withFound}
+// Command returns "doctor", which reports that version of Tacho.
+func Command(version string) *cobra.Command {
+	s := subject{Version: version}
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check the hardware, runtime, kernels, engines and folders",
@@ -19,10 +20,10 @@ func doctorCommand() *cobra.Command {
 		Example: "  tacho doctor\n  tacho doctor --config tacho.hcl",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			o := asServed(config.Options{File: s.File})
+			o := setup.AsServed(config.Options{File: s.File})
 			s.File, o.NoModels = o.File, o.File == "" && !o.OneModel()
-			s.Config, s.Mistakes = loadConfig(command.Context(), o)
-			return doctor.Run(command.Context(), os.Stdout, s)
+			s.Config, s.ConfigErr = setup.LoadConfig(command.Context(), o)
+			return run(command.Context(), os.Stdout, s)
 		},
 	}
 	command.Flags().StringVarP(&s.File, "config", "c", "", "also check this HCL `FILE`, and its models")

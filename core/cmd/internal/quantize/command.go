@@ -1,4 +1,5 @@
-package main
+// Package quantize is "tacho quantize". It downloads the source, and leaves the work to the exl engine's program.
+package quantize
 
 import (
 	"context"
@@ -12,12 +13,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tacho/tacho/core/cmd/internal/setup"
 	"github.com/tacho/tacho/core/internal/host"
 	"github.com/tacho/tacho/core/internal/hub"
 	"github.com/tacho/tacho/core/internal/userfile"
 )
 
-func quantizeCommand() *cobra.Command {
+// Command returns "quantize".
+func Command() *cobra.Command {
 	var (
 		bits             float64
 		headBits         int
@@ -44,7 +47,7 @@ func quantizeCommand() *cobra.Command {
 	return command
 }
 
-// quantize downloads what the exl engine's program asks for, and then becomes that program.
+// quantize downloads the files that the exl engine's program asks for, and then execs that program.
 func quantize(ctx context.Context, written string, flags ...string) error {
 	program, err := host.Find("exl")
 	if err != nil {
@@ -61,7 +64,7 @@ func quantize(ctx context.Context, written string, flags ...string) error {
 	if source.Type != "" {
 		return fmt.Errorf("%s: %s is a GGUF type, which is already quantized or converted: name the original safetensors", written, source.Type)
 	}
-	snapshot, err := hub.New(newLogger("info"), os.Stderr).Peek(ctx, source)
+	snapshot, err := hub.New(setup.Logger("info"), os.Stderr).Peek(ctx, source)
 	if errors.Is(err, hub.ErrGGUFNotCached) {
 		return fmt.Errorf("%s: already quantized (GGUF): name the original safetensors", written)
 	} else if err != nil {

@@ -1,4 +1,4 @@
-package main
+package eval
 
 import (
 	"context"
@@ -8,37 +8,36 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/tacho/tacho/core/cmd/internal/eval"
+	"github.com/tacho/tacho/core/cmd/internal/setup"
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/internal/host"
 	"github.com/tacho/tacho/core/internal/hub"
 	"github.com/tacho/tacho/core/pool"
 	"github.com/tacho/tacho/core/report"
-	"github.com/tacho/tacho/sdk"
 )
 
-// evalLoader loads sources as `serve SOURCE` does, each with room for one window.
-type evalLoader struct {
+// loader loads sources as `serve SOURCE` does, each with a context of one window.
+type loader struct {
 	context int
 	log     hclog.Logger
 	pools   []*pool.Pool
 }
 
-func (l *evalLoader) load(ctx context.Context, o config.Options, isReference bool) (eval.Model, error) {
+func (l *loader) load(ctx context.Context, o config.Options, isReference bool) (Model, error) {
 	if o.Source == "" {
-		return eval.Model{}, errors.New("the source is empty")
+		return Model{}, errors.New("the source is empty")
 	}
-	o.Listen = "127.0.0.1:0" // Nothing listens, so TACHO_LISTEN must not fail the check.
+	o.Listen = setup.NoListen
 	o.Set = append([]string{fmt.Sprint("context=", l.context), "parallel=1", "draft.ngram=false", "draft.mtp=false"}, o.Set...)
-	c, err := loadConfig(ctx, o)
+	c, err := setup.LoadConfig(ctx, o)
 	if err != nil {
-		return eval.Model{}, err
+		return Model{}, err
 	}
-	l.log = newLogger(c.LogLevel)
+	l.log = setup.Logger(c.LogLevel)
 	downloads, model := hub.New(l.log, os.Stderr), c.Models[c.DefaultModel]
 	switch converts, err := l.chooseEngine(ctx, downloads, c, &model, isReference); {
 	case err != nil:
-		return eval.Model{}, err
+		return Model{}, err
 	case converts && isReference:
 		model.Source = withType(model.Source, c.Dir, "F16")
 	case converts:
@@ -49,9 +48,9 @@ func (l *evalLoader) load(ctx context.Context, o config.Options, isReference boo
 	l.pools = append(l.pools, models)
 	instance, err := models.Models()[0].Acquire(ctx)
 	if err != nil {
-		return eval.Model{}, err
+		return Model{}, err
 	}
-	return eval.Model{Name: model.Source, Engine: models.Models()[0].Engine(), Backend: instance.Backend}, nil
+	return Model{Name: model.Source, Engine: models.Models()[0].Engine(), Backend: instance.Backend}, nil
 }
 
 // withType adds a type to a source that has none. An address becomes a reference first.
@@ -62,9 +61,9 @@ func withType(written, dir, weightType string) string {
 	return written + ":" + weightType
 }
 
-// chooseEngine gives a reference to exl if it can, as that runs more families, and the weights as they are stored.
-// It reports safetensors for which ggml would choose a type.
-func (l *evalLoader) chooseEngine(
+// chooseEngine puts a reference on exl if it can, because exl supports more families and runs the weights as they are
+// stored. It reports whether the model is safetensors that ggml would convert to a type of its choice.
+func (l *loader) chooseEngine(
 	ctx context.Context, downloads *hub.Client, c *config.Config, model *config.Model, isReference bool,
 ) (converts bool, err error) {
 	source, err := hub.ParseSource(model.Source, c.Dir)
@@ -75,16 +74,17 @@ func (l *evalLoader) chooseEngine(
 	if err != nil {
 		return false, err
 	}
-	spec := sdk.ModelSpec{Source: snapshot.Source, Options: model.Options, Draft: sdk.Draft{NoMTP: true}}
-	launcher := host.Launcher{Blocks: c.Engines, Log: l.log, SharedOptions: model.SharedOptions}
+	launcher := host.Launcher{Blocks: c.Engines, Log: l.log}
 	if isReference && model.Engine == "" {
-		if chosen, err := launcher.Choose(ctx, "exl", spec); err == nil {
+		onEXL := *model
+		onEXL.Engine = "exl"
+		if chosen, err := launcher.Choose(ctx, onEXL, snapshot.Source); err == nil {
 			chosen.Process.Kill()
 			model.Engine = chosen.Engine
 			return false, nil
 		}
 	}
-	chosen, err := launcher.Choose(ctx, model.Engine, spec)
+	chosen, err := launcher.Choose(ctx, *model, snapshot.Source)
 	if err != nil {
 		return false, err
 	}
@@ -93,7 +93,7 @@ func (l *evalLoader) chooseEngine(
 	return chosen.Engine == "ggml" && len(chosen.Info.Files) > 0, nil
 }
 
-func (l *evalLoader) close() {
+func (l *loader) close() {
 	for _, models := range l.pools {
 		models.Close()
 	}

@@ -6,8 +6,8 @@ import (
 	"github.com/tacho/tacho/core/config"
 )
 
-// Idle holds engines that have inspected a model and can inspect the next, which takes less than starting them.
-// It is for one goroutine.
+// Idle holds engines that have inspected a model and can inspect another, which is faster than starting new ones. It is
+// not safe for concurrent use.
 type Idle map[string]*Process
 
 // Close ends the engines.
@@ -17,8 +17,8 @@ func (idle Idle) Close() {
 	}
 }
 
-// Done ends the engine of a choice that was only to inspect, or keeps it in [Launcher.Idle].
-func (l Launcher) Done(c Choice) {
+// Release ends the engine of a Choice that was made only to inspect a model, or keeps it in [Launcher.Idle].
+func (l Launcher) Release(c Choice) {
 	if l.Idle != nil && l.reusable(c.Engine) {
 		l.Idle[c.Engine] = c.Process
 	} else {
@@ -26,7 +26,7 @@ func (l Launcher) Done(c Choice) {
 	}
 }
 
-// reusable is true only of Tacho's own engines, as the protocol promises a process one model.
+// reusable is true only of Tacho's own engines, because the protocol promises other engines one model for each process.
 func (l Launcher) reusable(engine string) bool {
 	_, declared := l.Blocks[engine]
 	return !declared && slices.Contains(config.OwnEngines, engine)

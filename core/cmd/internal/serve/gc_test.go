@@ -1,4 +1,4 @@
-package main
+package serve
 
 import (
 	"runtime"
@@ -23,7 +23,7 @@ func TestTheCollectorStartsTightAndLoosensWhenBusy(t *testing.T) {
 		return int(sample[0].Value.Uint64())
 	}
 	t.Setenv("GOGC", "")
-	paceCollector()
+	paceGC()
 	require.Equal(t, leastGCPercent, percent())
 	require.Eventually(t, func() bool {
 		runtime.GC()

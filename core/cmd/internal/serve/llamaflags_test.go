@@ -1,4 +1,4 @@
-package main
+package serve
 
 import (
 	"strings"
@@ -29,7 +29,7 @@ func TestLlamaServersFlags(t *testing.T) {
 		"--set context=9 -m m --name=x --listen :81 -c 8":    "m --set context=8 --set context=9 --name x --listen :81",
 	} {
 		var said strings.Builder
-		words, err := fromLlamaServer(strings.Fields("serve "+typed), &said)
+		words, err := FromLlamaServer(strings.Fields("serve "+typed), &said)
 		require.NoError(t, err, typed)
 		require.Contains(t, said.String(), ": tacho serve "+want+"\n")
 		require.Len(t, words, 1+len(strings.Fields(want)))
@@ -50,7 +50,7 @@ func TestAFlagWithNoTranslationStartsNothing(t *testing.T) {
 		"-m m --jinja stray":                  "leaves out stray.",
 		"-m m -hf org/repo":                   "-m (-hf names the model already)",
 	} {
-		_, err := fromLlamaServer(strings.Fields("serve "+typed), nil)
+		_, err := FromLlamaServer(strings.Fields("serve "+typed), nil)
 		require.ErrorContains(t, err, want)
 		require.NotContains(t, err.Error(), "secret")
 	}
@@ -58,7 +58,7 @@ func TestAFlagWithNoTranslationStartsNothing(t *testing.T) {
 
 func TestOurOwnWordsPass(t *testing.T) {
 	for _, typed := range []string{"", "serve org/repo --lisen :80", "serve -c tacho.hcl", "serve --help", "chat --model m"} {
-		words, err := fromLlamaServer(strings.Fields(typed), nil)
+		words, err := FromLlamaServer(strings.Fields(typed), nil)
 		require.NoError(t, err)
 		require.Equal(t, strings.Fields(typed), words)
 	}

@@ -1,4 +1,4 @@
-package main
+package inventory
 
 import (
 	"context"
@@ -7,13 +7,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tacho/tacho/core/cmd/internal/inventory"
+	"github.com/tacho/tacho/core/cmd/internal/setup"
 	"github.com/tacho/tacho/core/cmd/internal/table"
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/internal/host"
 )
 
-func listCommand() *cobra.Command {
+// ListCommand returns "list".
+func ListCommand() *cobra.Command {
 	var options config.Options
 	command := &cobra.Command{
 		Use:     "list [FOLDER]",
@@ -30,14 +31,15 @@ func listCommand() *cobra.Command {
 				}
 				options.ModelsDir = args[0]
 			}
-			return withInventory(command.Context(), options, func(v *inventory.Inventory) error { return v.List(command.Context(), os.Stdout) })
+			return withInventory(command.Context(), options, func(v *Inventory) error { return v.List(command.Context(), os.Stdout) })
 		},
 	}
 	command.Flags().StringVarP(&options.File, "config", "c", "", "the HCL `FILE` whose models and data_dir to look at")
 	return command
 }
 
-func rmCommand() *cobra.Command {
+// RmCommand returns "rm".
+func RmCommand() *cobra.Command {
 	var options config.Options
 	command := &cobra.Command{
 		Use:   "rm NAME...",
@@ -48,25 +50,25 @@ func rmCommand() *cobra.Command {
 		Example: "  tacho rm ibm-granite/granite-4.0-350m\n  tacho rm ./my-checkpoint   # only its conversions\n  tacho rm --config tacho.hcl coder",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, names []string) error {
-			return withInventory(command.Context(), options, func(v *inventory.Inventory) error { return v.Remove(command.Context(), os.Stdout, names) })
+			return withInventory(command.Context(), options, func(v *Inventory) error { return v.Remove(command.Context(), os.Stdout, names) })
 		},
 	}
 	command.Flags().StringVarP(&options.File, "config", "c", "", "the HCL `FILE` whose models and data_dir to look at")
 	return command
 }
 
-// withInventory goes on if some part cannot be read, and fails afterwards.
-func withInventory(ctx context.Context, o config.Options, use func(*inventory.Inventory) error) error {
+// withInventory calls use even if part of the inventory cannot be read, and returns that error afterwards.
+func withInventory(ctx context.Context, o config.Options, use func(*Inventory) error) error {
 	if o = o.FromVariables(host.Environ); o.File == "" {
-		o = asServed(o) // TACHO_SOURCE may be a folder of models.
+		o = setup.AsServed(o) // TACHO_SOURCE may be a folder of models.
 	}
-	o.Source, o.NoModels, o.Excuse = "", true, engineIsBroken
-	o.Listen = "127.0.0.1:0" // Nothing listens, so TACHO_LISTEN must not fail the check.
-	c, err := loadConfig(ctx, o)
+	o.Source, o.NoModels, o.Excuse = "", true, setup.EngineIsBroken
+	o.Listen = setup.NoListen
+	c, err := setup.LoadConfig(ctx, o)
 	if err != nil {
 		return err
 	}
-	v, unread := inventory.Take(ctx, withFound(c, newLogger("warn")))
+	v, unread := Scan(ctx, setup.WithFound(c, setup.Logger("warn")))
 	if unread != nil {
 		unread = errors.New(table.Printable(unread.Error()))
 	}

@@ -1,4 +1,4 @@
-package main
+package serve
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/tacho/tacho/core/cmd/internal/setup"
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/pool"
 	"github.com/tacho/tacho/sdk"
@@ -20,8 +21,8 @@ const (
 	partlyReloaded = "the config was not reloaded for these models, which stay as they were"
 )
 
-// askReload does what SIGHUP does, and returns the outcome.
-func (s *server) askReload(ctx context.Context) error {
+// requestReload does what SIGHUP does, and returns the outcome.
+func (s *server) requestReload(ctx context.Context) error {
 	outcome := make(chan error, 1)
 	select {
 	case s.reloads <- outcome:
@@ -40,22 +41,23 @@ func (s *server) askReload(ctx context.Context) error {
 	}
 }
 
-// reloadAt reloads the config at each signal and each askReload, until ctx ends.
-func (s *server) reloadAt(ctx context.Context, hangups <-chan os.Signal, options config.Options) {
+// reloadLoop reloads the config at each SIGHUP and each requestReload, until ctx ends.
+func (s *server) reloadLoop(ctx context.Context, hangups <-chan os.Signal, options config.Options) {
 	defer close(s.stopped)
 	var (
-		// A check may download a model, and a revoked key must not wait for that.
+		// The pool's checks are awaited in the select below, since one may download a model and a reload that revokes a
+		// key must not wait for that.
 		checked <-chan error
-		// waiting get the outcome of the latest checks, which take the place of any before them.
+		// waiting holds those who get the outcome of the latest checks, which supersede any earlier ones.
 		waiting []chan<- error
 	)
 	for {
-		var asker chan<- error = make(chan error, 1)
+		var reply chan<- error = make(chan error, 1)
 		select {
 		case <-ctx.Done():
 			return
 		case <-hangups:
-		case asker = <-s.reloads:
+		case reply = <-s.reloads:
 		case err := <-checked:
 			if err == nil {
 				s.log.Info("reloaded the config", "file", options.File)
@@ -63,30 +65,31 @@ func (s *server) reloadAt(ctx context.Context, hangups <-chan os.Signal, options
 				s.log.Error(partlyReloaded, "error", err)
 				err = sdk.Errorf(sdk.Invalid, "%s: %v", partlyReloaded, err)
 			}
-			for _, asker := range waiting {
-				asker <- err
+			for _, reply := range waiting {
+				reply <- err
 			}
 			waiting = nil
 			continue
 		}
 		pending, err := s.reload(ctx, options)
 		if s.stale.Store(err != nil); err == nil {
-			checked, waiting = pending, append(waiting, asker)
+			checked, waiting = pending, append(waiting, reply)
 		} else if ctx.Err() == nil {
 			s.log.Error(notReloaded, "error", err)
-			asker <- sdk.Errorf(sdk.Invalid, "%s: %v", notReloaded, err)
+			reply <- sdk.Errorf(sdk.Invalid, "%s: %v", notReloaded, err)
 		}
 	}
 }
 
-// reload puts the config in force, or changes nothing. checked is that of [pool.Pool.Reload].
+// reload applies the config file, or changes nothing and returns an error. checked is as in [pool.Pool.Reload].
 func (s *server) reload(ctx context.Context, options config.Options) (checked <-chan error, _ error) {
-	old := s.inForce.Load().written
-	// An engine that has stopped working must not cost a running model its place.
+	old := s.current.Load().declared
+	// Excuse a broken engine only if it was already broken. Otherwise refuse the reload, so that the running model
+	// stays.
 	options.Excuse = func(model string, err error) bool {
-		return old.Models[model].Unchecked != nil && engineIsBroken(model, err)
+		return old.Models[model].Unchecked != nil && setup.EngineIsBroken(model, err)
 	}
-	c, err := loadConfigLogging(ctx, options, old.LogFormat)
+	c, err := setup.LoadConfigLogging(ctx, options, old.LogFormat)
 	if err != nil {
 		return nil, err
 	}
@@ -98,17 +101,17 @@ func (s *server) reload(ctx context.Context, options config.Options) (checked <-
 	}
 	s.log.SetLevel(hclog.LevelFromString(c.LogLevel))
 	logUnchecked(s.log, c)
-	var next *configured
+	var next *snapshot
 	if slices.Equal(c.ModelsDir, old.ModelsDir) {
 		s.rescanSoon()
 	} else {
-		next = scanned(c, s.log)
+		next = firstSnapshot(c, s.log)
 	}
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	before := s.inForce.Load()
+	before := s.current.Load()
 	if next == nil {
-		next = newConfigured(c, before.scanner, before.found)
+		next = newSnapshot(c, before.scanner, before.found)
 	}
 	s.logFound(before.Config, next.Config)
 	logMissing(s.log, next.Config)

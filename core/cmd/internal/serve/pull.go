@@ -1,10 +1,9 @@
-package main
+package serve
 
 import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
 	"strings"
 
 	"github.com/tacho/tacho/core/config"
@@ -15,42 +14,23 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// withPulled adds what clients have pulled to the models of the folders, in place of those with the same names.
-func withPulled(found map[string]config.Model, c *config.Config) map[string]config.Model {
-	if c.OneModel {
-		return found
-	}
-	pulls := pulled.In(c.DataDir).Models()
-	if len(pulls) == 0 {
-		return found // Each scan comes here, and may have thousands.
-	}
-	all := map[string]config.Model{}
-	for name, m := range found {
-		if _, replaced := config.Lookup(pulls, name); !replaced {
-			all[name] = m
-		}
-	}
-	maps.Copy(all, pulls)
-	return all
-}
-
 // pull is the Pull of [api.Server]. It downloads a model that is not served, and updates one that was pulled.
 func (s *server) pull(ctx context.Context, name string, report func(infer.PullProgress)) error {
-	now := s.inForce.Load()
+	now := s.current.Load()
 	m := now.models.Find(name)
 	if m != nil {
 		name = m.Name // It may have been asked for by an alias or a preset.
 	}
 	served := m != nil && m.Config.Unchecked == nil
-	switch c := now.written; {
+	switch c := now.declared; {
 	case served && (!m.Config.Found || !pulled.In(c.DataDir).Has(name)):
 		return infer.NotPulled("it is served from a block, a folder or the command line, and a pull updates only what a pull brought")
 	case c.OneModel:
 		return sdk.Errorf(sdk.Invalid, "this server serves one SOURCE, and pulls no other. Start it with a folder of models or a config file")
-	case !served && !hasRoomFor(c, name):
+	case !served && !nameIsFree(c, name):
 		return sdk.Errorf(sdk.Invalid, "the config already has a model with that name or source")
 	}
-	err := s.download(ctx, now.written, name, report)
+	err := s.download(ctx, now.declared, name, report)
 	switch {
 	case served && hub.IsUnreachable(err):
 		s.log.Warn("a pulled model was not updated", "model", name, "error", err)
@@ -64,15 +44,15 @@ func (s *server) pull(ctx context.Context, name string, report func(infer.PullPr
 	}
 	s.log.Info("pulled", "model", name)
 	s.rescan()
-	model, listed := config.Lookup(s.inForce.Load().Models, name)
+	model, listed := config.Lookup(s.current.Load().Models, name)
 	if !listed {
 		return sdk.Errorf(sdk.Unavailable, "%s was downloaded, but is not served. See: tacho list", name)
 	}
 	return model.Unchecked
 }
 
-// hasRoomFor reports that no block would hide a pulled model of that name.
-func hasRoomFor(c *config.Config, name string) bool {
+// nameIsFree reports whether a pulled model of that name would be served, and not hidden by a model block.
+func nameIsFree(c *config.Config, name string) bool {
 	m, _ := config.Lookup(c.With(map[string]config.Model{name: {}}).Models, name)
 	return m.Found
 }
@@ -85,11 +65,11 @@ func (s *server) download(ctx context.Context, c *config.Config, name string, re
 	})
 	puller := pulled.Puller{Store: pulled.In(c.DataDir), Hub: hub.New(s.log, io.Discard)}
 	puller.Complete = func(ctx context.Context, snapshot *hub.Snapshot) error {
-		chosen, err := host.Launcher{Blocks: c.Engines, Log: s.log}.Choose(ctx, "", sdk.ModelSpec{Source: snapshot.Source})
+		chosen, err := host.Launcher{Blocks: c.Engines, Log: s.log}.Choose(ctx, config.Model{}, snapshot.Source)
 		if err != nil {
 			return snapshot.Explain(err)
 		}
-		return fetchFor(ctx, snapshot, chosen)
+		return pulled.FetchChosen(ctx, snapshot, chosen)
 	}
 	return puller.Pull(ctx, name)
 }

@@ -1,4 +1,4 @@
-package main
+package serve
 
 import (
 	"context"
@@ -23,17 +23,17 @@ import (
 	"github.com/tacho/tacho/core/report"
 )
 
-// server wires the parts together. They outlast a reload, which replaces only what inForce holds.
+// server holds the parts of a running server. They outlast a reload, which replaces only the current snapshot.
 type server struct {
 	log      hclog.Logger
 	store    *history.Store
 	reporter *report.Reporter
 	models   *pool.Pool
 	service  *infer.Service
-	inForce  atomic.Pointer[configured]
-	// changing is held while a reload or a rescan replaces inForce.
+	current  atomic.Pointer[snapshot]
+	// changing is held while a reload or a rescan replaces current.
 	changing sync.Mutex
-	// reloads takes each request for one, as a channel for its outcome. It is nil if there is no file to read.
+	// reloads receives requests to reload, each as a channel for its outcome. It is nil if there is no config file.
 	reloads chan chan<- error
 	// stopped is closed once nothing reads reloads.
 	stopped chan struct{}
@@ -41,22 +41,23 @@ type server struct {
 	stale atomic.Bool
 }
 
-type configured struct {
-	// Config is written with found.
+// snapshot is a config with its models and its router. It does not change once it is current.
+type snapshot struct {
+	// Config is the declared config plus the found models.
 	*config.Config
-	written *config.Config
-	found   map[string]config.Model
-	scanner *scanner
-	models  *pool.Catalog
-	routes  http.Handler
+	declared *config.Config
+	found    map[string]config.Model
+	scanner  *scanner
+	models   *pool.Catalog
+	routes   http.Handler
 }
 
-func newConfigured(written *config.Config, scanner *scanner, found map[string]config.Model) *configured {
-	return &configured{Config: written.With(found), written: written, found: found, scanner: scanner}
+func newSnapshot(declared *config.Config, scanner *scanner, found map[string]config.Model) *snapshot {
+	return &snapshot{Config: declared.With(found), declared: declared, found: found, scanner: scanner}
 }
 
-func newServer(written *config.Config, hasFile bool, log hclog.Logger) *server {
-	first := scanned(written, log)
+func newServer(declared *config.Config, hasFile bool, log hclog.Logger) *server {
+	first := firstSnapshot(declared, log)
 	c := first.Config
 	metrics := report.NewMetrics()
 	store := history.Open(c, metrics, log)
@@ -68,7 +69,7 @@ func newServer(written *config.Config, hasFile bool, log hclog.Logger) *server {
 	if hasFile {
 		s.reloads = make(chan chan<- error)
 	}
-	s.logFound(written, c)
+	s.logFound(declared, c)
 	logMissing(log, c)
 	s.keepSources(c)
 	s.models = pool.New(c, hub.New(log, progress), metrics, log)
@@ -89,41 +90,41 @@ func (s *server) close() {
 	s.store.Close()
 }
 
-// route switches keys and the names of models together.
-func (s *server) route(c *configured, models *pool.Catalog) {
+// route builds the router for c and makes c current, so that the keys and the model names change together.
+func (s *server) route(c *snapshot, models *pool.Catalog) {
 	s.reporter.HideCache.Store(!c.Report.Cache)
 	s.service.SetLimits(c.Keys)
 	service := s.service.With(models, func() *pool.Catalog {
 		if len(c.ModelsDir) > 0 {
 			s.rescanSoon()
 		}
-		// Under another config, the caller's key may mean something else.
-		if now := s.inForce.Load(); now.written == c.written {
+		// After a reload the caller's key may have other rights, so the request keeps its old catalog.
+		if now := s.current.Load(); now.declared == c.declared {
 			return now.models
 		}
 		return models
 	})
 	routes := api.Server{Config: c.Config, Service: service, Reporter: s.reporter, History: s.store, Health: s.models.Health, Pull: s.pull, Log: s.log}
 	if s.reloads != nil {
-		routes.Reload = s.askReload
+		routes.Reload = s.requestReload
 	}
 	c.models, c.routes = models, routes.Handler()
-	s.inForce.Store(c)
+	s.current.Store(c)
 }
 
 // http returns the HTTP server, whose requests end with ctx.
 func (s *server) http(ctx context.Context) *http.Server {
 	h := &http.Server{
-		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.inForce.Load().routes.ServeHTTP(w, r) }),
+		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.current.Load().routes.ServeHTTP(w, r) }),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ErrorLog:          s.log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
 		MaxHeaderBytes:    64 << 10,
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 	}
-	if s.inForce.Load().TLS.Certificate != nil {
+	if s.current.Load().TLS.Certificate != nil {
 		h.TLSConfig = &tls.Config{
-			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.inForce.Load().TLS.Certificate, nil },
+			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.current.Load().TLS.Certificate, nil },
 		}
 	}
 	return h
