@@ -25,7 +25,7 @@ type Message struct {
 	Role string
 	// Name is the speaker's or, in a tool's result, the tool's. It may be empty.
 	Name string
-	// Content holds text and images. No two texts are neighbours.
+	// Content holds text and images. Two parts of text are never adjacent.
 	Content []Part
 	// Reasoning and Calls are the assistant's.
 	Reasoning string

@@ -11,8 +11,8 @@ const (
 	maxDuration = 30 * 24 * time.Hour
 )
 
-// Check says why the result's Usage and Timings cannot be true, whatever the request was.
-// Figures that are unknown pass, the zero Usage among them.
+// Check returns an error if the result's Usage and Timings could not be true for any request. Unknown figures pass, and
+// so does the zero Usage.
 func (r Result) Check() error {
 	u, t := r.Usage, r.Timings
 	for _, c := range [...]struct {

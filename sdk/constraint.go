@@ -12,13 +12,14 @@ type Constraint struct {
 	Strict bool
 	// Rules are further rules of a GBNF grammar.
 	Rules []SchemaRule
-	// Controls are the control tokens that the text may hold, as their spellings. No other is sampled.
+	// Controls are the spellings of the control tokens that the text may hold. The engine must not sample any other.
 	Controls []string
-	// Triggers, if there are any, leave the reply free until it spells one. The language begins with that trigger.
-	// Without Strict, an engine may then drop a constraint that it cannot follow, rather than fail the request.
+	// Triggers, if there are any, leave the reply unconstrained until it contains one of them. The language begins with
+	// that trigger. Without Strict, an engine may then drop a constraint that it cannot follow, rather than fail the
+	// request.
 	Triggers []string
-	// Repeats frees the reply again, until the next trigger, where the language is complete and the next byte does
-	// not continue it. That byte may begin a trigger.
+	// Repeats lifts the constraint again, until the next trigger, once the text is complete in the language and the
+	// next byte does not continue it. That byte may begin a trigger.
 	Repeats bool
 }
 
@@ -55,19 +56,20 @@ type SchemaRule struct {
 	// Until, if set, makes the value a string that is written bare, with no quotes or escapes.
 	// The rule then matches that string and Until, which the string never holds.
 	Until string
-	// Arguments says that the value belongs to a tool call, which Tacho mends. So keys may come in any order, with any
-	// white space, and slips that have one reading pass: control characters and unknown escapes in a string, single
-	// quotes, True, False and None, and a comma before a closing bracket.
-	// Without Strict, a string may also hold a bare quote, if what follows could not follow its end,
-	// and a schema that cannot be compiled allows any value, or any object if that is its type.
+	// Arguments says that the value belongs to a tool call, whose JSON Tacho repairs. The engine should then allow keys
+	// in any order, any white space, and these unambiguous mistakes: control characters and unknown escapes in a
+	// string, single quotes, True, False and None, and a comma before a closing bracket.
+	//
+	// Without Strict, a string may also hold an unescaped quote, if what follows it could not follow the string's end.
+	// A schema that cannot be compiled then allows any value, or any object if that is its type.
 	Arguments bool
 	// Quote, if set, stands on both sides of each string in place of JSON's. A string then has no escapes and never
 	// holds Quote, and a key may go without it.
 	Quote string
 }
 
-// Reasoning tells an engine how the model marks its thinking, which no [Constraint] applies to.
-// A reply thinks at most once, at its start. Up to two line breaks after Close are no part of the language.
+// Reasoning tells an engine how the model marks its thinking, which no [Constraint] applies to. A reply thinks at most
+// once, at its start. Up to two line breaks after Close are not part of the constraint's language.
 type Reasoning struct {
 	// Open and Close are the marks, which may hold control tokens' spellings. They are empty for a model that
 	// does not think, and in a request with a [Chat].
@@ -76,7 +78,7 @@ type Reasoning struct {
 	Begun bool
 	// Budget is the number of tokens of thinking after which the engine writes Close itself.
 	Budget Opt[int]
-	// BeforeClose and AfterClose are the white space that the model is used to around Close.
-	// The engine writes them with it when the Budget is spent, less what the reply already ends with.
+	// BeforeClose and AfterClose are the white space that the model expects around Close. When the Budget is spent, the
+	// engine writes them with Close, except for what the reply already ends with.
 	BeforeClose, AfterClose string
 }

@@ -55,10 +55,11 @@ func (c DraftCounts) check(accepted int) error {
 	return nil
 }
 
-// maxSpeedup is more than any drafts can give.
+// maxSpeedup is more than speculative decoding can give.
 const maxSpeedup = 1 << 10
 
-// possibleSaving bounds an estimate. Drafts cannot cost more time than there was.
+// possibleSaving clamps an estimate of the time that drafts saved. They cannot have cost more than the whole decode
+// time.
 func possibleSaving(saved, decode time.Duration) time.Duration {
 	return max(-decode, min(saved, maxSpeedup*decode, maxDuration))
 }

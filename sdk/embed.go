@@ -4,9 +4,10 @@ import "context"
 
 // Embedder is a [Backend] that turns texts into vectors.
 type Embedder interface {
-	// Embed returns a vector for each input, which does not depend on the other inputs. The engine adds the
-	// marks that its model expects around a text. An input that does not fit is refused, unless Extra says to cut it.
-	// When it fails, or ctx ends, it returns beside the error the Usage and Timings of the inputs that it finished.
+	// Embed returns a vector for each input, which must not depend on the other inputs. The engine adds the special
+	// tokens that its model expects around a text. It refuses an input that does not fit, unless Extra says to truncate
+	// it. If it fails, or ctx ends, it returns the error together with the Usage and Timings of the inputs that it
+	// finished.
 	Embed(context.Context, *EmbedRequest) (Embeddings, error)
 }
 

@@ -44,7 +44,7 @@ func Errorf(kind ErrorKind, format string, args ...any) *Error {
 	return &Error{Kind: kind, Message: fmt.Sprintf(format, args...)}
 }
 
-// ContextLengthError refuses a prompt in the words by which clients know to shorten it.
+// ContextLengthError refuses a prompt that is too long. Clients recognise its wording, and shorten the prompt.
 func ContextLengthError(prompt, context int) *Error {
 	e := Errorf(ContextLength,
 		"prompt is too long: %d tokens > %d maximum. This model's maximum context length is %d tokens.",

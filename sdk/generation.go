@@ -6,11 +6,11 @@ import (
 	"time"
 )
 
-// Generation keeps the books of one request: it counts tokens, runs the clocks, ends the reply at a stop
-// string or a limit, and emits the events. It is for one goroutine at a time.
+// Generation tracks one request for an engine: it counts tokens, times the phases, ends the reply at a stop string or a
+// limit, and emits the events. Use it from one goroutine at a time.
 //
-// Create it as Generate begins, and call Admit, then Begin, then Add or End for each token until Done or
-// cancelled. Return its Result. Tokens that come after Done are dropped.
+// Create it as Generate begins. Call Admit, then Begin, and then Add or End for each token, until Done is true or the
+// request is cancelled. Return its Result. Tokens that come after Done are dropped.
 type Generation struct {
 	emit      func(Event) error
 	err       error
@@ -20,7 +20,7 @@ type Generation struct {
 	finish    Finish
 	usage     Usage
 	restore   Opt[time.Duration]
-	// recompute is the time of Recomputed up to the last token, and recomputing that since.
+	// recompute is the time given to Recomputed up to the last token, and recomputing is the time since.
 	recompute   Opt[time.Duration]
 	recomputing time.Duration
 	draftSaved  Opt[time.Duration]
@@ -36,8 +36,8 @@ func NewGeneration(r *Request, emit func(Event) error) *Generation {
 	return &Generation{emit: emit, maxTokens: r.MaxTokens, held: newHoldback(r.Stop), created: time.Now()}
 }
 
-// Admit emits [Started] for a prompt of that many tokens. A context of 0 has no end. If the prompt does not
-// fit, the reply is Done at once, and Result returns the [ContextLengthError].
+// Admit emits [Started] for a prompt of that many tokens. context is the model's context length, or 0 for no limit. If
+// the prompt does not fit, the reply is Done at once, and Result returns the [ContextLengthError].
 func (g *Generation) Admit(prompt int, cached Opt[int], context int) {
 	if context == 0 {
 		context = math.MaxInt
@@ -56,7 +56,7 @@ func (g *Generation) Restored(from Tier, took time.Duration) {
 	g.usage.Tier, g.restore = from, Some(took)
 }
 
-// Begin moves from the queue clock to the prefill clock. Later calls do nothing.
+// Begin ends the queue time and starts the prefill time. Later calls do nothing.
 func (g *Generation) Begin() {
 	if g.begun.IsZero() {
 		g.begun = time.Now()
@@ -88,7 +88,7 @@ func (g *Generation) Drafted(accepted bool) {
 func (g *Generation) Add(token Token, spelling []byte) { g.AddPlaced(token, spelling, nil) }
 
 // AddPlaced is Add for an engine with [Abilities.CallConstraints], whose stop strings match only [Outside] bytes.
-// The places are those of the reply's last bytes: the ones that were [Undecided], and then this token's.
+// places must have an entry for each earlier byte that was [Undecided], and then for each byte of this token.
 func (g *Generation) AddPlaced(token Token, spelling []byte, places []Place) {
 	if !g.count() {
 		return
@@ -145,7 +145,7 @@ func (g *Generation) Result() (Result, error) {
 	return Result{Finish: finish, Usage: g.usage, Timings: g.timings()}, g.err
 }
 
-// count reports whether the reply has room for a token. One with a limit of 0 ends with its prefill.
+// count counts a token, and reports whether the reply had room for it. A reply with a limit of 0 ends with its prefill.
 func (g *Generation) count() bool {
 	if g.Done() {
 		return false
@@ -163,7 +163,7 @@ func (g *Generation) count() bool {
 	return true
 }
 
-// moveLast moves the end of the decode clock, which then holds the recomputing and the waits since the last token.
+// moveLast extends the decode time to now, with the recomputing and the waits since the last token.
 func (g *Generation) moveLast(now time.Time) {
 	if g.recomputing > 0 {
 		g.recompute, g.recomputing = Some(g.recompute.Or(0)+min(g.recomputing, now.Sub(g.last))), 0
@@ -192,7 +192,7 @@ func (g *Generation) send(e Event) {
 	}
 }
 
-// timings ends a phase that is still running at the present moment.
+// timings returns the durations so far. A phase that is still running counts up to now.
 func (g *Generation) timings() Timings {
 	orNow := func(t, now time.Time) time.Time {
 		if t.IsZero() {

@@ -57,7 +57,7 @@ func (h *holdback) match(ended bool) (stop string, matched bool) {
 	return stop, matched
 }
 
-// release gives up the tokens that no stop string can reach, or all of them at the end of a reply.
+// release returns the tokens that cannot be part of a stop string, or all of them at the end of a reply.
 func (h *holdback) release(all bool) ([]byte, []Token) {
 	safe := len(h.text)
 	if !all {

@@ -14,14 +14,14 @@ type Plugin struct {
 	AnyParams bool
 	// Abilities are those that the engine has with some model, for "tacho plugin list". [Info] has one model's.
 	Abilities Abilities
-	// Inspect says whether the engine can serve a model, from its headers alone: it loads no weights and
-	// needs no device or network. In a folder that is being downloaded, only the small files are there yet.
-	// An error's Param may name the option at fault. Inspect may be nil.
+	// Inspect says whether the engine can serve a model, from its headers alone. It must not load weights, or need a
+	// device or the network. In a folder that is being downloaded, only the small files are there yet. An error's Param
+	// may name the option at fault. Inspect may be nil.
 	Inspect func(context.Context, ModelSpec) (Info, error)
-	// Prepare does the part of a load that takes next to no memory, such as converting the files, and fails if it can
-	// tell that Open would. Tacho calls it before it unloads other models, so it must not go by the memory that is
-	// free, and MaxKVTokens is not yet set. Open may follow in the same process, and must work without it too.
-	// Prepare may be nil.
+	// Prepare does the part of a load that needs almost no memory, such as converting the files, and fails if it can
+	// tell that Open would. Tacho calls it before it unloads other models, so that none is unloaded for a load that
+	// will fail. It must therefore not depend on how much memory is free, and MaxKVTokens is not yet set. Open may
+	// follow in the same process, but must also work without it. Prepare may be nil.
 	Prepare func(context.Context, OpenRequest) error
 	// Open loads the model. It is called once in a process, and its context ends when it returns.
 	Open func(context.Context, OpenRequest) (Backend, error)
@@ -38,7 +38,7 @@ type ModelSpec struct {
 	// KVTokens is the size of the pool that those requests share.
 	KVTokens int
 	// MaxKVTokens bounds the engine's choice of KVTokens, so that other models have room. It is never less than a
-	// Context that is set. An engine that heeds it does so in Inspect too.
+	// Context that is set. An engine that obeys it must do so in Inspect too.
 	MaxKVTokens int
 	// Devices holds names such as "cpu" and "cuda:0". Empty means the best there is.
 	Devices []string
@@ -47,7 +47,7 @@ type ModelSpec struct {
 	Options Values
 }
 
-// Cache is the room for prefixes that have left the KV cache. An engine may leave it unused.
+// Cache is the space for prefixes that were evicted from the KV cache. An engine may leave it unused.
 type Cache struct {
 	// RAM is this model's budget in bytes. If it is absent, the engine chooses, and should be a [CacheLimiter].
 	RAM Opt[int64]
@@ -57,8 +57,8 @@ type Cache struct {
 	Dir  string
 }
 
-// Draft is what the operator said of speculative decoding. An engine that cannot do as asked refuses to open.
-// What is neither asked for nor turned off is the engine's choice.
+// Draft holds the operator's settings for speculative decoding. Open must fail if the engine cannot do what they ask.
+// The engine decides whatever is neither asked for nor turned off.
 type Draft struct {
 	// NGram asks for drafts that need no model, such as those found earlier in the prompt, and NoNGram turns them off.
 	NGram, NoNGram bool
@@ -81,14 +81,16 @@ type Source struct {
 // OpenRequest is what an engine needs to load a model.
 type OpenRequest struct {
 	Model ModelSpec
-	// Dir is the engine's private folder. It lasts, and processes of the same engine share it.
+	// Dir is the engine's private folder. It persists between runs, and all processes of the same engine share it.
 	Dir string
 	// Progress tells the operator what a slow load is doing, such as "converting to Q8_0". It is never nil.
 	Progress func(stage string)
 }
 
-// Relaunch is an error by which Prepare or Open asks for a new process with these variables added to its
-// environment, for settings that take effect only when a program starts. Tacho obeys once in a load.
+// Relaunch is an error with which Prepare or Open asks for a new process, with these variables added to its
+// environment. It is for settings that take effect only when a program starts, and that depend on the model's options,
+// such as where a native library finds its own libc. Tacho obeys once in a load, and remembers the variables, so only a
+// model's first load starts two processes.
 type Relaunch struct {
 	Env map[string]string
 }
@@ -98,9 +100,9 @@ func (*Relaunch) Error() string { return "the engine asked to be started again" 
 // Backend is a loaded model. Its methods are called concurrently.
 type Backend interface {
 	Info() Info
-	// Generate answers one request, sending [Started] before any other event. It calls emit from one
-	// goroutine at a time and not after returning; emit may block. When ctx ends it stops soon, and
-	// returns the counts so far with [FinishCancelled] and no error.
+	// Generate answers one request. It must send [Started] before any other event, call emit from one goroutine at a
+	// time, and not call it after returning. emit may block. When ctx ends it must stop soon, and return the counts so
+	// far with [FinishCancelled] and no error.
 	Generate(ctx context.Context, r *Request, emit func(Event) error) (Result, error)
 	// Close frees the model. No call follows it.
 	Close(context.Context) error
@@ -108,8 +110,8 @@ type Backend interface {
 
 // Tokenizer is a [Backend] that converts between text and token ids.
 type Tokenizer interface {
-	// Tokenize returns the ids that Generate would use for the prompt, whatever its length.
-	// An image gives a 0 for each place that it takes.
+	// Tokenize returns the ids that Generate would use for the prompt, whatever its length. For an image it returns a 0
+	// for each position that the image takes.
 	Tokenize(context.Context, Prompt) ([]int32, error)
 	// Detokenize returns each token's bytes.
 	Detokenize(ctx context.Context, ids []int32) ([][]byte, error)
@@ -120,11 +122,11 @@ type StatsReporter interface {
 	Stats(context.Context) (Stats, error)
 }
 
-// CacheLimiter is a [Backend] whose prefixes in RAM make do with the memory that the models leave free.
-// It is a [StatsReporter] too, for [Stats.CacheRAM].
+// CacheLimiter is a [Backend] whose prefix cache in RAM can shrink to the memory that the models leave free. It must be
+// a [StatsReporter] too, for [Stats.CacheRAM].
 type CacheLimiter interface {
-	// LimitCache returns once the prefixes take at most that many bytes, and holds them to it until the next call.
-	// Tacho calls it only if [Cache.RAM] is absent.
+	// LimitCache returns once the prefixes take at most that many bytes, and keeps them within that until the next
+	// call. Tacho calls it only if [Cache.RAM] is absent.
 	LimitCache(ctx context.Context, ram int64) error
 }
 
@@ -141,7 +143,7 @@ type Stats struct {
 	VRAMFree, VRAMTotal Opt[int64]
 }
 
-// Info describes a model. Inspect fills in what the headers tell; an open Backend fills in all.
+// Info describes a model. Inspect fills in what the headers tell, and an open Backend fills in everything.
 type Info struct {
 	// Context and Parallel are the values in force, or 0 if the engine cannot know.
 	Context, Parallel int
@@ -151,9 +153,9 @@ type Info struct {
 	Device string
 	// Bandwidth is the bytes a second at which the device's memory can be read, as the engine measured it.
 	Bandwidth Opt[int64]
-	// RAM and VRAM are the bytes that the model takes with its KV cache full. Inspect sees no device, so where
-	// the model would get a GPU it takes that to have room for all of it. If Inspect gives 0 for both, the model
-	// runs elsewhere: it is never evicted, and evicts no other.
+	// RAM and VRAM are the bytes that the model takes with its KV cache full. Inspect sees no device, so if the model
+	// would get a GPU, it assumes that all of it fits there. If Inspect gives 0 for both, the model runs on another
+	// machine: it is never evicted, and evicts no other.
 	RAM, VRAM Opt[int64]
 	// ChatTemplate is the model's Jinja template, if it has one.
 	ChatTemplate string
@@ -185,7 +187,8 @@ type Vocab struct {
 type Abilities struct {
 	// Chat asks for conversations as a [Chat]. The engine then owns the template, and finds the reasoning and calls.
 	Chat bool
-	// Infill asks for a gap to fill as an [Infill], as a proxy does. Other engines get a Prompt with [Vocab.Infill].
+	// Infill asks for fill-in-the-middle requests as an [Infill], as a proxy does. Other engines get a Prompt that is
+	// written with [Vocab.Infill].
 	Infill bool
 	// Constraints covers [Request.Constraint] and [Reasoning.Budget].
 	Constraints bool

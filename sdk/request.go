@@ -21,9 +21,10 @@ type Request struct {
 	Logprobs Opt[int]
 	// Prediction is text that the reply is likely to repeat. It is a hint for drafting, and never changes the reply.
 	Prediction string
-	// CacheScope names who is asking. A prefix or a reply of one scope is never reused in another, even as a draft.
+	// CacheScope identifies who may share the request's cache entries. The engine must never reuse a prefix or a reply
+	// of one scope in another, even as a draft.
 	CacheScope string
-	// Tenant stands for the caller's key, and says nothing else of it. It is empty on a server with no keys.
+	// Tenant is an opaque name for the caller's API key. It is empty on a server with no keys.
 	Tenant     string
 	Priority   Priority
 	Constraint Constraint
@@ -31,8 +32,9 @@ type Request struct {
 	// Adapters are those to apply. With none, the base model answers.
 	Adapters []Adapter
 	Extra    Extra
-	// Active is for an engine with AnyParams, which should honour or refuse each of these. It maps a key's usual name,
-	// such as "typical_p", to its spelling in Extra, for the keys that Tacho knows to change the reply at that value.
+	// Active is set for an engine with AnyParams. It lists the keys of Extra that Tacho knows to change the reply at
+	// the values sent, and the engine should honour or refuse each of them. It maps a key's usual name, such as
+	// "typical_p", to its spelling in Extra.
 	Active map[string]string
 }
 
@@ -54,24 +56,26 @@ type Prompt []Part
 
 // Part is a piece of a prompt, with exactly one of its first four fields set.
 type Part struct {
-	// Text is ordinary text. An engine never looks for control tokens in it.
+	// Text is ordinary text. An engine must never look for control tokens in it.
 	Text string
 	// Control is the spelling of one token from [Vocab].
 	Control string
 	// Tokens are ids, each inside the vocabulary.
 	Tokens []int32
-	// Image is a file's bytes, unchecked. The engine puts its model's marks around it.
+	// Image is the bytes of an image file, which Tacho has not checked. The engine adds the tokens that its model
+	// expects around an image.
 	Image []byte
-	// AddedBOS marks a Control that the server added for [Vocab.AddBOS]. To a tokenizer that puts a space only
-	// before the first text, the text after it is still the first.
+	// AddedBOS marks a Control that Tacho added for [Vocab.AddBOS]. A tokenizer that adds a space only before the first
+	// text should treat the text after it as the first.
 	AddedBOS bool
 }
 
-// Sampling chooses among a model's candidates. An absent value leaves the engine's default in force.
+// Sampling holds the sampling parameters that every engine gets. An absent value leaves the engine's default in force.
+// Declare any others in [Plugin.Params].
 type Sampling struct {
-	// Temperature 0 picks the likeliest token.
+	// A Temperature of 0 picks the likeliest token.
 	Temperature Opt[float64]
-	// TopK 0 keeps every candidate.
+	// A TopK of 0 keeps every candidate.
 	TopK             Opt[int]
 	TopP             Opt[float64]
 	MinP             Opt[float64]

@@ -87,13 +87,13 @@ const (
 	FinishCancelled
 )
 
-// Usage counts tokens. Every prompt has some, so the zero Usage is that of an engine which cannot count.
+// Usage counts tokens. A prompt has at least one, so the zero Usage means that the engine cannot count.
 type Usage struct {
 	// Prompt is the whole prompt, and Cached the part of it that was reused.
 	Prompt int
 	Cached Opt[int]
-	// CachedInScope says that Cached is no more than the request's own scope has sent, or been sent, before.
-	// Only an engine with [Info.SharedCache] needs it.
+	// CachedInScope says that the request's own [Request.CacheScope] has sent or received all the cached tokens before.
+	// Only an engine with [Info.SharedCache] needs to set it.
 	CachedInScope bool
 	// Tier is where the cached tokens were.
 	Tier Tier
@@ -128,8 +128,9 @@ func (u Usage) Known() bool { return u.Prompt > 0 }
 type Timings struct {
 	// Queue runs from the call of Generate until the engine starts computing.
 	Queue Opt[time.Duration]
-	// These are parts of Queue. Prepare is tokenizing, and compiling a grammar. Busy is waiting for a place or for KV space,
-	// and Prefix for another request to compute a common prefix. Restore is bringing a prefix back into the KV cache.
+	// These are parts of Queue. Prepare is tokenizing, and compiling a grammar. Busy is waiting for a slot or for KV
+	// space. Prefix is waiting for another request to compute a common prefix. Restore is bringing a prefix back into
+	// the KV cache.
 	Prepare, Busy, Prefix, Restore Opt[time.Duration]
 	// Prefill runs from there until the first token is sampled.
 	Prefill Opt[time.Duration]
@@ -143,7 +144,8 @@ type Timings struct {
 	OthersPrefill, Preempted Opt[time.Duration]
 	// BatchSize is the mean number of requests that Decode's steps decoded, this one included.
 	BatchSize Opt[float64]
-	// BandwidthShare is the part of [Info.Bandwidth] that those steps reached. It may pass 1 where a model fits in the processor's cache.
+	// BandwidthShare is the fraction of [Info.Bandwidth] that those steps reached. It may exceed 1 if the model fits in
+	// the processor's cache.
 	BandwidthShare Opt[float64]
 	// DraftSaved estimates how much longer Decode would have been without drafts. It is negative if they cost time,
 	// by at most Decode.

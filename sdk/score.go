@@ -4,11 +4,12 @@ import "context"
 
 // Scorer is a [Backend] that tells how likely its model finds a prompt.
 type Scorer interface {
-	// Score is Generate with more events: between [Started] and the first [Delta], a [Scored] for each token
-	// of the prompt after the first, in order. A token that ends the reply is reported too, as a control token.
-	// With MaxTokens 0 it only scores.
+	// Score is Generate with more events. Between [Started] and the first [Delta], it must send a [Scored] for each
+	// token of the prompt after the first, in order. It also reports a token that ends the reply, as a control token.
+	// With a MaxTokens of 0 it only scores.
 	//
-	// emit may block for long. Meanwhile the engine serves its other requests, and holds few distributions.
+	// emit may block for a long time. Meanwhile the engine must go on serving other requests, and must not pile up
+	// distributions.
 	Score(ctx context.Context, r *Request, s Scoring, emit func(Event) error) (Result, error)
 }
 
@@ -24,7 +25,7 @@ type Scored struct {
 	ID      int32
 	Logprob float64
 	Top     []Candidate
-	// Distribution holds, by id, the log probability that each token has in this place.
+	// Distribution holds the log probability of every token at this position, by id.
 	Distribution []float32
 }
 

@@ -24,7 +24,8 @@ func Serve(p Plugin) {
 	hclog.SetDefault(log)
 	if fd, err := strconv.Atoi(os.Getenv(wire.LifelineVariable)); err == nil {
 		syscall.CloseOnExec(fd)
-		// Otherwise a line printed just after the host's death would end the engine, and spare its children.
+		// Otherwise SIGPIPE, from a line printed just after the host died, would end the engine and leave its children
+		// running.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 		go exitWithHost(os.NewFile(uintptr(fd), "lifeline"))
 	}
@@ -41,7 +42,7 @@ func Serve(p Plugin) {
 func exitWithHost(lifeline *os.File) {
 	_, _ = io.Copy(io.Discard, lifeline)
 	_ = os.RemoveAll(os.Getenv(plugin.EnvUnixSocketDir))
-	// The host made a process group for the plugin, so this takes its children along.
+	// The host made a process group for the plugin, so this kills its children too.
 	_ = syscall.Kill(0, syscall.SIGKILL)
 }
 

@@ -6,21 +6,22 @@ import (
 	"time"
 )
 
-// waits is what a [Generation] has been told of its time among other requests.
+// waits holds the time that a [Generation] has lost to other requests, as its engine reported it.
 type waits struct {
 	prepare                  Opt[time.Duration]
 	prefix, prefillWait      time.Duration
 	othersPrefill, preempted time.Duration
-	// pending holds what was lost since the last token. The decode clock takes it in with the next.
+	// pending holds the waits since the last token. They join the decode time with the next token.
 	pending struct{ othersPrefill, preempted time.Duration }
 
 	steps, batched int
-	// timed is the length of the steps whose least time is known, and least the sum of those.
+	// timed is the total length of the steps for which Decoded was given a least time, and least is the sum of those
+	// least times.
 	timed, least time.Duration
 }
 
-// Prepared says that the prompt is tokenized and any grammar compiled. An engine that calls it also reports each of its
-// waits, with the methods below. What they leave of the queue is [Timings.Busy].
+// Prepared says that the prompt is tokenized and any grammar is compiled. An engine that calls it must also report all
+// its waits, with the methods below. The rest of the queue time then counts as [Timings.Busy].
 func (g *Generation) Prepared() { g.waits.prepare = Some(time.Since(g.created)) }
 
 // WaitedForPrefix counts time in the queue during which another request computed this one's prefix.
@@ -31,12 +32,12 @@ func (g *Generation) WaitedForPrefix(d time.Duration) {
 }
 
 // WaitedForOthers counts time after Begin that went to other requests' prompts.
-func (g *Generation) WaitedForOthers(d time.Duration) { g.lose(&g.waits.pending.othersPrefill, d) }
+func (g *Generation) WaitedForOthers(d time.Duration) { g.addWait(&g.waits.pending.othersPrefill, d) }
 
 // Preempted counts time after Begin that the request spent paused.
-func (g *Generation) Preempted(d time.Duration) { g.lose(&g.waits.pending.preempted, d) }
+func (g *Generation) Preempted(d time.Duration) { g.addWait(&g.waits.pending.preempted, d) }
 
-func (g *Generation) lose(inDecode *time.Duration, d time.Duration) {
+func (g *Generation) addWait(inDecode *time.Duration, d time.Duration) {
 	if g.usage.Completion > 0 {
 		*inDecode += d
 	} else if !g.begun.IsZero() {
@@ -44,8 +45,8 @@ func (g *Generation) lose(inDecode *time.Duration, d time.Duration) {
 	}
 }
 
-// Decoded counts a step that decoded this request among that many. If the step only decoded, and the engine knows its
-// memory's bandwidth, least is the time that reading the step's bytes takes at that speed. Otherwise it is 0.
+// Decoded counts a step that decoded this request in a batch of that many requests. least is the time that reading the
+// step's bytes takes at [Info.Bandwidth]. Pass 0 if that is unknown, or if the step also prefilled.
 func (g *Generation) Decoded(requests int, took, least time.Duration) {
 	w := &g.waits
 	if w.steps, w.batched = w.steps+1, w.batched+requests; least > 0 {
@@ -58,7 +59,8 @@ func (w *waits) commit() {
 	w.pending.othersPrefill, w.pending.preempted = 0, 0
 }
 
-// divide names the parts of each phase. The engine's clock may differ a little, so each is kept within what the others leave.
+// divide sets the parts of each phase. The engine's clock may differ a little, so each part is capped at what the
+// others leave.
 func (w *waits) divide(t *Timings) {
 	if w.steps > 0 {
 		t.BatchSize = Some(float64(w.batched) / float64(w.steps))
@@ -82,7 +84,7 @@ func (w *waits) divide(t *Timings) {
 	t.Preempted, t.OthersPrefill = take(w.preempted), take(w.othersPrefill)
 }
 
-// checkWaits holds each phase's parts within it.
+// checkWaits checks that each phase's parts fit within it.
 func (t Timings) checkWaits() error {
 	for _, phase := range [...]struct {
 		name  string

@@ -14,7 +14,7 @@ import (
 	"github.com/tacho/tacho/sdk/internal/wire"
 )
 
-// The wire*.go files convert what an engine sends and receives. Their namesakes in launch do the reverse.
+// The wire*.go files convert what an engine sends and receives. The files of the same names in launch do the reverse.
 
 func optFromWire[T, W wire.Number](p *W) Opt[T] {
 	if p == nil {

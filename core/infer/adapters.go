@@ -15,7 +15,7 @@ type Adapter struct {
 	Name string
 }
 
-// chooseAdapters gives the request those of the model's adapters that have an effect.
+// chooseAdapters resolves the request's adapters to the model's ids, and leaves out those with a scale of 0.
 func chooseAdapters(request *sdk.Request, r *Request, model *pool.Model, instance *pool.Instance) error {
 	names := instance.Info.Adapters
 	if len(r.Adapters) > 0 && len(names) == 0 && instance.Plugin.AnyParams {

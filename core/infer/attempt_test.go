@@ -14,25 +14,15 @@ import (
 	"github.com/tacho/tacho/sdk/requestkey"
 )
 
-// refusingBackend may refuse a request before the engine admits it, which a script cannot do.
-type refusingBackend struct {
-	sdk.Backend
-	refuse func(*sdk.Request) error
-}
-
-func (b refusingBackend) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Event) error) (sdk.Result, error) {
-	if err := b.refuse(r); err != nil {
-		return sdk.Result{}, err
-	}
-	return b.Backend.Generate(ctx, r, emit)
-}
-
-// refuse loads the model, and puts a refusingBackend in front of it.
-func (f *fixture) refuse(refuse func(*sdk.Request) error) {
-	instance, err := f.catalog.Find("m").Acquire(f.Context())
-	require.NoError(f, err)
-	f.Cleanup(instance.Release)
-	instance.Backend = refusingBackend{instance.Backend, refuse}
+// refuse has the engine refuse some requests before it admits them.
+func (f *fixture) refuse(refusal func(*sdk.Request) error) {
+	var engine sdk.Backend
+	engine = f.replaceGenerate(func(ctx context.Context, r *sdk.Request, emit func(sdk.Event) error) (sdk.Result, error) {
+		if err := refusal(r); err != nil {
+			return sdk.Result{}, err
+		}
+		return engine.Generate(ctx, r, emit)
+	})
 }
 
 func unsupportedKey(key string) error {

@@ -6,7 +6,7 @@ import (
 	"github.com/tacho/tacho/core/parse"
 )
 
-// Kind is what a stretch of a reply is.
+// Kind says whether a [Block] is text, reasoning or a tool call.
 type Kind int
 
 // The kinds of block.
@@ -16,7 +16,7 @@ const (
 	Called
 )
 
-// Block is a stretch of a reply that is of one kind: text, reasoning, or one call.
+// Block is a part of a reply that is all of one kind: text, reasoning, or one tool call.
 type Block struct {
 	Kind Kind
 	// Text holds whole characters. In a call it is the arguments.
@@ -26,7 +26,7 @@ type Block struct {
 	Tokens       []Token
 }
 
-// Broken reports that the block is a call whose arguments are no whole JSON object.
+// Broken reports that the block is a call whose arguments are not a complete JSON object.
 func (b Block) Broken() bool { return b.Kind == Called && !parse.IsArguments(b.Text) }
 
 // Join returns the text of all the choice's blocks of one kind.

@@ -2,8 +2,8 @@ package infer
 
 import "time"
 
-// tokenBucket is a token bucket that holds a minute's worth. It is not a rate.Limiter, since a request's cost is known only
-// afterwards: it may be more than the whole bucket, and a charge may have to be corrected.
+// tokenBucket holds a minute's worth of tokens. It is not a rate.Limiter because a request's cost is known only
+// afterwards: the cost may exceed the whole bucket, and a charge may have to be corrected.
 type tokenBucket struct {
 	// perMinute is 0 for no limit, and then nothing is counted.
 	perMinute int
@@ -40,7 +40,7 @@ func (b *tokenBucket) resize(now time.Time, perMinute int) {
 	}
 }
 
-// timeFor is how long that many tokens take to come back.
+// timeFor is how long the bucket takes to refill by that many tokens.
 func (b *tokenBucket) timeFor(tokens float64) time.Duration {
 	const year = 365 * 24 * 60 // A Duration could overflow.
 	return time.Duration(min(max(tokens, 0)/float64(b.perMinute), year) * float64(time.Minute))

@@ -9,26 +9,26 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// builder turns an engine's deltas into a choice's blocks, and tells of each addition.
+// replyBuilder turns an engine's deltas into a choice's blocks, and emits an event for each addition.
 type replyBuilder struct {
-	// parser is nil for a raw prompt, and for an engine that takes its replies apart itself.
+	// parser is nil for a raw prompt, and for an engine that parses its replies itself.
 	parser *parse.Parser
 	emit   func(Text)
 	// ended, if set, is called once the reply is whole.
 	ended func()
 
-	// written is the reply as the parser got it, with every mark.
+	// written is the reply as the model wrote it, with its markers for reasoning and calls.
 	written []byte
 	decoder textDecoder
-	// repairer has the arguments of the latest call, if the engine found that itself.
+	// repairer fixes malformed JSON in the arguments of the latest call, if the engine parsed that call itself.
 	repairer *parse.Parser
-	// blocks lacks the text of the last, which is in text.
+	// The last block's text is kept in text until allBlocks is called.
 	blocks []Block
 	text   strings.Builder
 	// pending holds tokens until it is known which block they are part of.
 	pending []Token
 	calls   int
-	// fed counts the tokens given to the parser, and thought those up to the last one of the reasoning.
+	// fed counts the tokens given to the parser. reasoningEnd is that count at the last token of the reasoning.
 	fed, reasoningEnd int
 }
 
@@ -106,7 +106,7 @@ func (b *replyBuilder) feed(data []byte) {
 	}
 }
 
-// reasoningTokens counts the part of a reply of that length which was thinking, marks included.
+// reasoningTokens returns how many of a reply's completion tokens were reasoning, markers included.
 func (b *replyBuilder) reasoningTokens(completion int) int {
 	if b.parser.Thinking() {
 		return completion
@@ -114,7 +114,7 @@ func (b *replyBuilder) reasoningTokens(completion int) int {
 	return min(b.reasoningEnd, completion)
 }
 
-// end gives up what was held back. An empty reply gets one block, of no text.
+// end flushes what the parser has held back. An empty reply gets one empty block of text.
 func (b *replyBuilder) end(finish sdk.Finish) Finish {
 	cut := finish.Reason != sdk.FinishEOS
 	if b.endRepair(cut); b.parser != nil {
@@ -181,14 +181,14 @@ func (b *replyBuilder) extend(text string, begins bool) {
 	b.emit(addition)
 }
 
-// completeCall gives a call with no arguments the JSON that clients will parse.
+// completeCall gives a call with no arguments an empty object, since clients parse them as JSON.
 func (b *replyBuilder) completeCall() {
 	if b.in(Called) && strings.TrimSpace(b.text.String()) == "" {
 		b.extend("{}", false)
 	}
 }
 
-// flushTokens puts tokens that brought no text in the latest block.
+// flushTokens adds the pending tokens, which produced no text, to the latest block.
 func (b *replyBuilder) flushTokens() {
 	switch {
 	case len(b.pending) == 0:

@@ -160,7 +160,7 @@ func (c *choice) end(ctx context.Context, finish sdk.Finish) error {
 	return nil
 }
 
-// scores reports that this choice gets the log probabilities of its prompt, for itself and those that follow it.
+// scores reports that this choice asks for the log probabilities of its prompt, which the further choices share.
 func (c *choice) scores() bool { return c.echo != nil && c.request.Logprobs.IsSet() && c.leader == nil }
 
 func (c *choice) call(ctx context.Context, backend sdk.Backend) (sdk.Result, error) {
@@ -223,10 +223,12 @@ func (c *choice) recordProgress(s *report.Sequence, p sdk.Progress) {
 	s.Timings = sdk.Timings{Prefill: sdk.Some(p.Elapsed), Decode: sdk.Some(time.Duration(0))}
 }
 
-// maxLogprobs bounds a request's memory. It is checked as they come, since most replies end far short of their limit.
+// maxLogprobs bounds a request's memory. It is checked as the tokens arrive, since most replies end far short of their
+// limit.
 const maxLogprobs = 1 << 21
 
-// fitsLogprobs counts those of that many more tokens.
+// fitsLogprobs counts the log probabilities of that many more tokens, and reports whether the total is within
+// maxLogprobs.
 func (c *choice) fitsLogprobs(tokens int) bool {
 	alternatives, wanted := c.request.Logprobs.Get()
 	return !wanted || c.run.logprobs.Add(int64(tokens*(1+alternatives))) <= maxLogprobs

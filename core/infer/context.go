@@ -10,8 +10,9 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// inputsAfterContext is [Run.inputs] for a chat that may go on from earlier tokens. Those end within a reply, so the template is
-// given a made-up exchange first, and what it prints after that reply closes the turn and opens the new one.
+// inputsAfterContext is [Run.inputs] for a chat that may continue from [Request.Context]. Those tokens end inside the
+// assistant's turn. So the template renders a made-up exchange first, and the text that follows the made-up reply
+// closes that turn and opens the new one.
 func (run *Run) inputsAfterContext(ctx context.Context, r *Request, request sdk.Request, model *pool.Model, instance *pool.Instance) ([]input, error) {
 	if len(r.Context) == 0 {
 		return run.inputs(ctx, r, request, model, instance)
@@ -49,8 +50,8 @@ func takesContext(instance *pool.Instance) bool {
 	return abilities.Tokenizer && abilities.TokenPrompts && !abilities.Chat
 }
 
-// context returns the tokens of the prompt and the reply, without the one that ended it. It is nil if they cannot stand for
-// the conversation, as with an image.
+// context returns the tokens of the prompt and the reply, without the end-of-generation token. It returns nil if tokens
+// cannot represent the conversation, as with an image.
 func (c *choice) context(ctx context.Context, instance *pool.Instance) []int32 {
 	if !takesContext(instance) || slices.ContainsFunc(c.request.Prompt, func(p sdk.Part) bool { return p.Image != nil }) {
 		return nil
@@ -65,7 +66,7 @@ func (c *choice) context(ctx context.Context, instance *pool.Instance) []int32 {
 	}
 	ids, err := instance.Backend.(sdk.Tokenizer).Tokenize(ctx, slices.Concat(c.request.Prompt, reply))
 	if err != nil {
-		return nil // The reply is whole, and worth more than this.
+		return nil // The reply is complete, so it is returned without a context.
 	}
 	return ids
 }

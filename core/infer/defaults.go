@@ -15,22 +15,23 @@ import (
 	"github.com/tacho/tacho/sdk/requestkey"
 )
 
-// SomeEffort is the effort of a client that turns thinking on, and names no level. No engine sees it.
+// SomeEffort is the effort of a client that turns thinking on without naming a level. It is replaced before an engine
+// sees it.
 const SomeEffort = "<some>"
 
-// withDefaults returns the request with what it leaves out taken from its model or preset. The samplers and max_tokens
-// follow in [engineRequest], and what depends on the engine in [Run.withSupportedDefaults].
+// withDefaults returns a copy of the request, filled in from the defaults of its model or preset. [engineRequest] adds
+// the samplers and max_tokens later, and [Run.withSupportedDefaults] adds what depends on the engine.
 func (r Request) withDefaults(d config.Defaults) *Request {
 	if len(r.Stop) == 0 {
 		r.Stop = d.Stop
 	}
 	if len(r.Context) > 0 {
-		d.System = nil // The context begins with it.
+		d.System = nil // The context already begins with the system message.
 	}
 	if r.Chat != nil {
 		c := chatWithDefaults(r.Chat, d)
 		if len(c.Messages) > len(r.Chat.Messages) {
-			r.Places = append([]string{"system"}, r.places()...)
+			r.Places = append([]string{"system"}, r.messagePaths()...)
 		}
 		r.Chat = c
 	}
@@ -49,10 +50,10 @@ func chatWithDefaults(c *sdk.Chat, d config.Defaults) *sdk.Chat {
 	kwargs, inKwargs := d.ChatTemplateKwargs, slices.ContainsFunc(slices.Collect(maps.Keys(own)), chat.SetsEffort)
 	if c.Effort == SomeEffort {
 		if c.Effort = "medium"; d.Thinks().Or(false) && !inKwargs {
-			c.Effort = "" // The defaults say how hard.
+			c.Effort = "" // The defaults choose the level.
 		}
 	}
-	// A client that says how hard to think, in either way, overrules both.
+	// A client's own effort, or its thinking switch among the kwargs, overrides both kinds of default.
 	if c.Effort != "" || inKwargs {
 		kwargs = config.WithoutEffort(kwargs)
 	} else {
@@ -68,16 +69,16 @@ func chatWithDefaults(c *sdk.Chat, d config.Defaults) *sdk.Chat {
 	return c
 }
 
-// places names every message of the chat.
-func (r *Request) places() []string {
-	places := slices.Clone(r.Places)
-	for i := len(places); i < len(r.Chat.Messages); i++ {
-		places = append(places, fmt.Sprintf("messages[%d]", i))
+// messagePaths returns the path of each of the chat's messages in the client's request.
+func (r *Request) messagePaths() []string {
+	paths := slices.Clone(r.Places)
+	for i := len(paths); i < len(r.Chat.Messages); i++ {
+		paths = append(paths, fmt.Sprintf("messages[%d]", i))
 	}
-	return places
+	return paths
 }
 
-// withSupportedDefaults adds the default budget and biases, as far as the engine has them.
+// withSupportedDefaults adds the default thinking budget and logit biases, if the engine supports them.
 func (run *Run) withSupportedDefaults(r Request, d config.Defaults, abilities sdk.Abilities) *Request {
 	if d.ThinkingBudget != nil && !r.ThinkingBudget.IsSet() && *d.ThinkingBudget >= 0 {
 		if abilities.Constraints {
@@ -111,7 +112,7 @@ func (run *Run) withSupportedDefaults(r Request, d config.Defaults, abilities sd
 	return &r
 }
 
-// warnOfDefault warns once of a default that the engine cannot take.
+// warnOfDefault logs a default that the engine cannot take, once for each model and key.
 func (run *Run) warnOfDefault(key, why string) {
 	if _, told := run.service.refusedDefaults.LoadOrStore([2]string{run.Model, key}, true); !told {
 		run.service.reporter.Log.Warn("a default is left out, as the engine refuses it", "model", run.Model, "key", key, "error", why)
@@ -130,8 +131,8 @@ func (r *Request) addDefaultParams(d config.Defaults) {
 	}
 }
 
-// callDroppingDefaults leaves out each of the model's default samplers that the engine refuses, as a proxy does with one that
-// its upstream lacks. Otherwise every request would fail, for a key that no client sent.
+// callDroppingDefaults calls the engine, and calls again without each default that it refuses. A proxy refuses a
+// sampler that its upstream lacks, and otherwise every request would fail because of a key that no client sent.
 func (c *choice) callDroppingDefaults(ctx context.Context, backend sdk.Backend) (sdk.Result, error) {
 	for {
 		result, err := c.call(ctx, backend)
@@ -143,7 +144,7 @@ func (c *choice) callDroppingDefaults(ctx context.Context, backend sdk.Backend) 
 	}
 }
 
-// dropDefault reports whether that key was set, and not by the client.
+// dropDefault removes that key from the engine's request if a default set it, and reports whether it did.
 func (c *choice) dropDefault(param string) bool {
 	if param == "logit_bias" && len(c.run.request.TextBias) > 0 {
 		return false

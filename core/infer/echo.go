@@ -14,7 +14,8 @@ import (
 type Prompt struct {
 	// Text is what the client wrote, with token ids spelled out.
 	Text string
-	// Tokens is set if the request asked for log probabilities. It has every token, of which the first has none.
+	// Tokens is set if the request asked for log probabilities. It has every token, though the first has no
+	// probability.
 	Tokens []Token
 	// Offsets gives the character of Text at which each token begins.
 	Offsets []int
@@ -65,7 +66,7 @@ func (e *echo) add(s sdk.Scored) {
 	e.Tokens = append(e.Tokens, Token{Token: sdk.Token{ID: s.ID, Logprob: s.Logprob, Top: s.Top}})
 }
 
-// complete spells the prompt out. sent is the request that the engine has accepted.
+// complete fills in the prompt's text and tokens. sent is the request that the engine has accepted.
 func (e *echo) complete(ctx context.Context, sent *sdk.Request) error {
 	var text strings.Builder
 	for _, part := range e.raw {

@@ -83,7 +83,7 @@ func (s *Service) Rerank(ctx context.Context, call Call, r *RerankRequest) (scor
 	return scores, receipt, err
 }
 
-// runOnce keeps the books of a request that is one call to an engine. It takes one place in the model's queue.
+// runOnce admits, runs, charges and records a request that is a single call to an engine, such as one for embeddings.
 func (s *Service) runOnce(
 	ctx context.Context, call Call, name string, size estimate,
 	ask func(context.Context, *pool.Model, *pool.Instance) (sdk.Usage, sdk.Timings, error),
@@ -137,7 +137,7 @@ func (s *Service) runOnce(
 	return Receipt{Model: model.Name, Figures: s.reporter.ForClient(figures)}, err
 }
 
-// wrongModel refuses a task, and says what the model is for.
+// wrongModel refuses a task that the model cannot do, and says what the model is for.
 func wrongModel(model *pool.Model, instance *pool.Instance, task string) error {
 	purpose := "it generates text"
 	switch abilities := instance.Info.Abilities; {
@@ -181,7 +181,7 @@ func cutVectors(vectors [][]float32, r *EmbedRequest, model *pool.Model) error {
 	return nil
 }
 
-// normalize gives a vector the length 1, unless it has none.
+// normalize scales a vector to length 1, unless it is all zeros.
 func normalize(vector []float32) {
 	var squares float64
 	for _, x := range vector {

@@ -36,7 +36,7 @@ func (e *LimitError) Unwrap() []error {
 	return []error{cause, report.ErrRateLimited}
 }
 
-// Failure is for the history.
+// Failure is the text that the history stores.
 func (e *LimitError) Failure() report.Failure { return report.Failure(e.why) }
 
 // CancelledError ends a request that [Service.Cancel] was asked to.
@@ -51,5 +51,5 @@ func (e *CancelledError) Error() string {
 
 func (e *CancelledError) Unwrap() error { return context.Canceled }
 
-// Failure is for the history.
+// Failure is the text that the history stores.
 func (e *CancelledError) Failure() report.Failure { return report.Failure(e.Error()) }

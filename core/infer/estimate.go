@@ -2,7 +2,7 @@ package infer
 
 import "github.com/tacho/tacho/sdk"
 
-// estimate is a request's size as far as it shows before a model has read it. It is reserved from the key's budget.
+// estimate is a request's size before it has been tokenized. That many tokens are reserved from the key's budget.
 type estimate struct {
 	// free marks a request that computes nothing.
 	free      bool

@@ -10,7 +10,7 @@ import (
 // Event is an [Admitted], a [Progress], an [Echoed], a [Text] or a [Finished]. Choices count from 0, prompt by prompt.
 type Event interface{ event() }
 
-// Admitted comes first, once: the request will not be refused now. Figures has the prompt's counts.
+// Admitted is the first event, and comes once: the engine has accepted the request. Figures has the prompt's counts.
 type Admitted struct{ Figures report.Figures }
 
 // Progress reports on the prefill of a choice's prompt.
@@ -37,7 +37,7 @@ type Text struct {
 	soFar    report.Sequence
 }
 
-// Figures are the choice's so far. Few clients ask for them.
+// Figures returns the choice's figures as of this event. They are computed on demand, since few clients ask for them.
 func (t Text) Figures() report.Figures { return figuresOf(t.soFar, t.reporter) }
 
 // Finished ends a choice.
@@ -51,7 +51,7 @@ type Finished struct {
 // Finish is how a choice ended.
 type Finish struct {
 	sdk.Finish
-	// Calls says that the reply is whole, and waits for its calls' results.
+	// Calls says that the reply ended with complete tool calls, and waits for their results.
 	Calls bool
 	// Truncated says that an infill's text was cut to fit the context.
 	Truncated bool

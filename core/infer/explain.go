@@ -21,7 +21,7 @@ func (c *choice) explain(instance *pool.Instance) {
 		p.Bypass = "echo"
 	}
 	miss, withoutCount, entry := c.run.history.Explain(p)
-	// Of several choices, any may come back.
+	// With several choices the client may send any of them back, so the reply is kept only if there is one.
 	if r.Chat != nil && r.N <= 1 {
 		c.builder.ended = func() {
 			entry.AddReply(explain.Reply{Written: c.builder.written, Message: c.builder.message(), Usage: sequence.Usage})

@@ -113,6 +113,28 @@ func (f *fixture) answer(r *Request) *Reply {
 	return reply
 }
 
+type generateFunc func(context.Context, *sdk.Request, func(sdk.Event) error) (sdk.Result, error)
+
+type replacedBackend struct {
+	sdk.Backend
+	generate generateFunc
+}
+
+func (b replacedBackend) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Event) error) (sdk.Result, error) {
+	return b.generate(ctx, r, emit)
+}
+
+// replaceGenerate loads the model, replaces its Generate, and returns the original backend. It is for what a script
+// cannot do, since the fake engine has admitted and counted a request before its script runs.
+func (f *fixture) replaceGenerate(generate generateFunc) sdk.Backend {
+	instance, err := f.catalog.Find("m").Acquire(f.Context())
+	require.NoError(f, err)
+	f.Cleanup(instance.Release)
+	original := instance.Backend
+	instance.Backend = replacedBackend{original, generate}
+	return original
+}
+
 // compute is a step of a script that takes that long, unless the request is cancelled.
 func compute(d time.Duration) pooltest.Step {
 	return func(ctx context.Context, _ *pooltest.Call) error {

@@ -12,18 +12,21 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// An agent sends a tool's result again with every later turn, so refusing it would end the agent's work for good.
+// An agent sends a tool's result again with every later turn, so refusing an image in it would end the session for
+// good. Such an image is replaced with a note instead.
 
 // ImageNote stands for a tool's image that the model cannot be shown.
 const ImageNote = "[An image is left out here, as you cannot view it.]"
 
-// FromTool reports whether a message with that role may hold what a tool gave. afterTool says that the one before it may, or has calls.
-// Clients put a tool's images and files in a user's message beside its result, since some APIs take only text there.
+// FromTool reports whether a message with that role may hold a tool's output. afterTool says that the previous message
+// may hold some, or has calls. Clients put a tool's images and files in a user message after its result, since some
+// APIs take only text in a result.
 func FromTool(role string, afterTool bool) bool {
 	return role == "tool" || afterTool && role != "assistant"
 }
 
-// NoteImages returns the chat with a note for each of the tools' images that unfit picks, or c itself if it picks none.
+// NoteImages returns the chat with [ImageNote] in place of each image from a tool for which unfit is true. It returns c
+// itself if there is none.
 func NoteImages(c *sdk.Chat, unfit func(image []byte) bool) *sdk.Chat {
 	noted, afterTool := c, false
 	for i, m := range c.Messages {
@@ -60,7 +63,7 @@ func hasImage(m sdk.Message) bool {
 
 func anyImage([]byte) bool { return true }
 
-// fitImages returns the chat as a model can take it, by what its engine declares.
+// fitImages replaces the tools' images with notes if the model takes no images, and then refuses any that remain.
 func fitImages(c *sdk.Chat, model *pool.Model, instance *pool.Instance) (*sdk.Chat, error) {
 	if instance.Info.Abilities.Images {
 		return c, nil
@@ -71,8 +74,9 @@ func fitImages(c *sdk.Chat, model *pool.Model, instance *pool.Instance) (*sdk.Ch
 	return c, nil
 }
 
-// withoutRefusedImages returns the chat to try after that error, or nil. Only the engine knows what it can decode, and an
-// upstream tells whether it sees at all only by refusing. The images that are bad in themselves go first, and then the rest.
+// withoutRefusedImages returns the chat to try again after that error, or nil. Only the engine knows which images it
+// can decode, and an upstream shows that it takes none only by refusing. So the tools' damaged images are replaced
+// first, and on the next error all of them.
 func withoutRefusedImages(ctx context.Context, c *sdk.Chat, err error, instance *pool.Instance) *sdk.Chat {
 	e, typed := errors.AsType[*sdk.Error](err)
 	if !typed || c == nil || !instance.Info.Abilities.Images {

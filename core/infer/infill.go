@@ -14,12 +14,12 @@ import (
 type Infill = sdk.Infill
 
 const (
-	// The window is that of llama-server with the batch of 1,024 that its presets for autocomplete have.
-	// The line and two control tokens count towards the suffix's part.
+	// The window's sizes are llama-server's, at the batch size of 1,024 that its autocomplete presets use. The cursor's
+	// line and two control tokens count towards the suffix.
 	windowPrefix, windowSuffix = 768, 256
 	// usualMiddle is the room that is kept for a reply with no limit.
 	usualMiddle = 256
-	// unknownContext stands in where the engine tells none.
+	// unknownContext is assumed for an engine that does not report its context length.
 	unknownContext = 1 << 17
 	// maxBytesPerToken bounds what is tokenized of a text that will be cut anyway.
 	maxBytesPerToken = 16
@@ -62,17 +62,18 @@ func (run *Run) infillInput(ctx context.Context, in *Infill, request sdk.Request
 	return input{request: request, truncated: t.truncated}, nil
 }
 
-// infillText is the text around a cursor, as token ids or, with no tokenizer, as runes.
+// infillText is the text around a cursor, as token ids or, if the engine has no tokenizer, as runes.
 type infillText struct {
 	tokens    sdk.InfillTokens
 	tokenizer sdk.Tokenizer
 	// unit is how many elements count as a token.
 	unit                 int
 	prefix, line, suffix []int32
-	// Each of files has its heading and its text. repo goes before them, and own after.
+	// Each of files is a heading and a text. repo is the repository's name, which goes before them, and own is the
+	// heading of the edited file, which goes after.
 	files     [][2][]int32
 	repo, own []int32
-	// truncated says that something was left out for want of context.
+	// truncated says that some text was left out to fit the context.
 	truncated bool
 }
 
@@ -114,7 +115,7 @@ func (t *infillText) read(ctx context.Context, in *Infill, room int) error {
 	return nil
 }
 
-// lastText keeps that many bytes, and up to an eighth more, so that its start moves seldom as the text grows.
+// lastText keeps the last size bytes, and up to an eighth more, so that the start seldom moves as the text grows.
 func lastText(text string, size int) string {
 	step := max(size/8, 1)
 	return strings.ToValidUTF8(text[max(len(text)-size, 0)/step*step:], "")

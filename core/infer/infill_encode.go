@@ -8,7 +8,8 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// sentinel takes the space that SentencePiece puts before a text, and merges with nothing.
+// sentinel is put before a text to absorb the space that SentencePiece adds at the start. It merges with no other
+// character.
 const sentinel = "☺"
 
 // codeLlamaMark is what Code Llama's tokenizer merges into a control token, as in a page of HTML.
@@ -28,7 +29,7 @@ func encodeApart(ctx context.Context, tokenizer sdk.Tokenizer, control string, t
 	if err != nil {
 		return nil, err
 	}
-	// One call takes all the pieces. Given by its id, the separator swallows no white space.
+	// All the pieces are tokenized in one call. The separator is given by its id, so that it absorbs no white space.
 	var (
 		prompt sdk.Prompt
 		owners []int
@@ -72,7 +73,8 @@ func encodeApart(ctx context.Context, tokenizer sdk.Tokenizer, control string, t
 	return all, nil
 }
 
-// probeTokenizer returns a control token's id. If the tokenizer puts a space before a text, lead counts the decoy's tokens.
+// probeTokenizer returns a control token's id. If the tokenizer adds a space before a text, lead is the number of the
+// sentinel's tokens, and otherwise 0.
 func probeTokenizer(ctx context.Context, tokenizer sdk.Tokenizer, control string) (id int32, lead int, _ error) {
 	ids, err := tokenizer.Tokenize(ctx, sdk.Prompt{{Control: control}, {Text: sentinel}})
 	if err != nil {

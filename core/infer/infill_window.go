@@ -9,12 +9,12 @@ import (
 const (
 	// windowSlack is how many tokens a window's prefix may grow by before its start moves.
 	windowSlack = 256
-	// headTokens is how much of a window's start it is recognised by, and maxWindows how many are remembered.
+	// A window is recognised by its first headTokens tokens, and the latest maxWindows are kept.
 	headTokens, maxWindows = 256, 64
 )
 
-// keepsWindow reports a request with a time limit for its prompt, as editors send it.
-// One that refuses the cache depends on no earlier request.
+// keepsWindow reports whether the window should stay where the last one began. It should for a request with a time
+// limit on its prompt, as editors send, unless cache_prompt is false.
 func (r *Request) keepsWindow() bool {
 	_, value := r.lookup("t_max_prompt_ms")
 	ms, _ := strconv.ParseFloat(string(value), 64)
@@ -35,7 +35,8 @@ type window struct {
 	head         []int32
 }
 
-// keep returns where an earlier window of the scope began, if that is shortly before start in the prefix, and otherwise start.
+// keep returns the offset in prefix at which an earlier window of the same scope began, if that is shortly before
+// start. Otherwise it records a new window, and returns start.
 func (w *windows) keep(model, scope string, prefix []int32, start int) int {
 	if len(prefix)-start < headTokens {
 		return start

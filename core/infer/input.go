@@ -19,7 +19,7 @@ type input struct {
 	truncated bool
 }
 
-// inputs completes the engine's request with the chat, the infill or each raw prompt.
+// inputs returns the engine's request for the chat, for the infill, or for each raw prompt.
 func (run *Run) inputs(ctx context.Context, r *Request, request sdk.Request, model *pool.Model, instance *pool.Instance) ([]input, error) {
 	var all []input
 	if r.Chat != nil {
@@ -123,7 +123,8 @@ func splitRaw(raw RawPrompt, model *pool.Model, instance *pool.Instance) (prompt
 	return prompt, nil
 }
 
-// admitConstraint refuses what the engine could not enforce, and takes away what would spoil a constraint.
+// admitConstraint refuses a constraint that the engine cannot enforce, and removes the stops that would cut a
+// constrained reply short.
 func admitConstraint(request *sdk.Request, r *Request, model *pool.Model, instance *pool.Instance) error {
 	constrained := request.Constraint.Kind != sdk.Unconstrained
 	switch {
@@ -144,8 +145,8 @@ func admitConstraint(request *sdk.Request, r *Request, model *pool.Model, instan
 	return nil
 }
 
-// checkLength refuses a prompt whose ready-made tokens alone are far too many, before it is sent anywhere.
-// Nearer the limit, the engine gives the exact count.
+// checkLength refuses a prompt whose token ids and control tokens alone are far beyond the context, before it is sent
+// anywhere. Nearer the limit, the engine refuses it with the exact count.
 func checkLength(prompt sdk.Prompt, context int) error {
 	atLeast, uncounted := 0, false
 	for _, part := range prompt {

@@ -7,8 +7,8 @@ import (
 	"github.com/tacho/tacho/core/report"
 )
 
-// acquire holds the model for a request. Only an admin's KeepAlive counts, as another key could use it to unload what others
-// need, or to hold memory against the config.
+// acquire loads the model and holds it for a request. Only an admin's KeepAlive is honoured, since another key could
+// use it to unload a model that others need, or to hold memory against the config.
 func (c Call) acquire(ctx context.Context, model *pool.Model, clock *report.ModelClock) (*pool.Instance, error) {
 	instance, err := model.AcquireTimed(ctx, clock)
 	if d, asked := c.KeepAlive.Get(); asked && err == nil && c.Caller.Admin {
@@ -17,7 +17,7 @@ func (c Call) acquire(ctx context.Context, model *pool.Model, clock *report.Mode
 	return instance, err
 }
 
-// Load loads the model that a request means, and asks nothing of it.
+// Load loads the named model, as a request for it would.
 func (s *Service) Load(ctx context.Context, call Call, name string) error {
 	_, err := s.WithVocabulary(ctx, call, name, func(context.Context, *Vocabulary) (any, error) { return nil, nil })
 	return err

@@ -14,13 +14,13 @@ import (
 // maxQueued bounds one key's sequences on one model, running and waiting together.
 const maxQueued = 2048
 
-// limiter holds one key to its limits. It goes by the key's name, and outlasts a reload.
+// limiter enforces one API key's limits. It is found by the key's name, so that it survives a reload.
 type limiter struct {
 	mu sync.Mutex
 	// maxRunning is 0 for no limit.
 	maxRunning int
 	budget     tokenBucket
-	// inFlight are the requests in flight, the oldest first, and queued their places on each model.
+	// inFlight has the oldest request first. queued counts their sequences on each model.
 	inFlight []*reservation
 	queued   map[string]int
 	averages averages
@@ -45,7 +45,7 @@ func (s *Service) SetLimits(keys map[string]config.Key) {
 	}
 }
 
-// admit lets a request in while any of the budget is left, however large it is, so that none is refused for ever.
+// admit accepts a request of any size while some of the budget is left, so that a large one is not refused for ever.
 func (l *limiter) admit(ctx context.Context, r *reservation) (context.Context, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -59,7 +59,7 @@ func (l *limiter) admit(ctx context.Context, r *reservation) (context.Context, e
 	return r.ctx, nil
 }
 
-// check names the limit with the longest wait, if the request is past any.
+// check returns the exceeded limit that has the longest wait, or nil.
 func (l *limiter) check(now time.Time, r *reservation) *LimitError {
 	var worst *LimitError
 	past := func(kind sdk.ErrorKind, wait time.Duration, format string, args ...any) {
@@ -98,8 +98,9 @@ func (l *limiter) release(r *reservation) {
 	}
 }
 
-// checkOverdraft ends a request that has outgrown its expected length, once the key is overdrawn by a whole minute's tokens.
-// The oldest may go on to a minute's worth of its own, so that a burst which is sent again and again still gets done.
+// checkOverdraft returns why a running request must stop, or nil. It stops one that has outgrown its expected length,
+// once the key is overdrawn by a whole minute's tokens. The oldest request may still generate a minute's worth, so that
+// a burst which is sent again and again makes progress.
 func (l *limiter) checkOverdraft(now time.Time, r *reservation) *LimitError {
 	limit := l.budget.perMinute
 	covered := r.maxTokens.Or(limit+1) <= limit || r.used.Completion <= min(r.expected, limit)
@@ -122,11 +123,12 @@ func (l *limiter) tokensLeft(now time.Time) float64 {
 	return l.budget.left(now) - l.outstanding(func(r *reservation) int { return r.expected })
 }
 
-// reservedFor is what a reply of that length holds of the budget. Agents ask for far more than they use,
-// so one reply leaves room for the requests beside it.
+// reservedFor is the part of the budget that is reserved for a reply of that length. Agents ask for far more tokens
+// than they use, so it is at most a quarter, which leaves room for other requests.
 func (l *limiter) reservedFor(reply int) int { return min(reply, (l.budget.perMinute+3)/4) }
 
-// outstanding is the tokens that the requests in flight hold and have yet to be charged, if their replies are that long.
+// outstanding is the number of tokens that the requests in flight have reserved and not yet been charged for. reply
+// gives the length to assume for each one's reply.
 func (l *limiter) outstanding(reply func(*reservation) int) (tokens float64) {
 	for _, r := range l.inFlight {
 		if r.used.Admitted < r.sequences {
@@ -147,7 +149,7 @@ type Allowance struct {
 	Reset time.Duration
 }
 
-// Quota returns the caller's.
+// Quota returns what is left of the caller's limits.
 func (s *Service) Quota(caller Caller) (q Quota) {
 	l, now := s.limiter(caller.Key), time.Now()
 	l.mu.Lock()
@@ -164,7 +166,7 @@ func (s *Service) Quota(caller Caller) (q Quota) {
 	return q
 }
 
-// Cancel ends the request with that id, if it is in flight and its key is one that the caller sees.
+// Cancel ends the request with that id, if it is in flight under a key for which sees is true.
 func (s *Service) Cancel(caller Caller, id string, sees func(key string) bool) (found bool) {
 	for key, value := range s.limiters.Range {
 		if key := key.(string); sees(key) && value.(*limiter).cancel(id, &CancelledError{byAdmin: key != caller.Key || key == ""}) {

@@ -68,7 +68,7 @@ func (r keyRig) refused() *LimitError {
 	return err
 }
 
-// reach tells of each choice with that many tokens.
+// reach brings each choice to that many tokens, and charges for them.
 func reach(p *played, prompt, completion int) {
 	for i := range p.sequences {
 		p.flight.Update(i, func(s *report.Sequence) {

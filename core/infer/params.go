@@ -100,12 +100,14 @@ func (p *Params) active(extra sdk.Extra) map[string]string {
 	return active
 }
 
-// setsPriority reports a key by which a client could put itself first at an upstream. Servers written in Go ignore its case.
+// setsPriority reports a key with which a client could raise its own priority at an upstream. Servers written in Go
+// ignore the case of a key.
 func setsPriority(key string) bool {
 	return strings.EqualFold(key, "priority") || strings.EqualFold(key, "service_tier")
 }
 
-// admitKeys gives an engine the keys that change the reply, and refuses one that it does not take.
+// admitKeys checks the keys that change the reply, and returns them for the engine. It fails at one that the engine
+// does not take.
 func admitKeys(keys []Key, model *pool.Model, plugin sdk.Plugin) (_ sdk.Extra, err error) {
 	extra := sdk.Extra{}
 	for _, key := range keys {
@@ -140,12 +142,12 @@ func checkParam(field sdk.Field, key string, raw json.RawMessage) (json.RawMessa
 	if err := field.Check(value); err != nil {
 		return nil, refusal(sdk.Invalid, key, "%s %s", key, report.Own(err.Error())) // A check never repeats the value.
 	}
-	// Written anew, 16.0 becomes the integer that it means.
+	// Encoding it again turns 16.0 into the integer 16.
 	return json.Marshal(value)
 }
 
-// listIn reads a list that was sent as a string. SillyTavern's is JSON or plain text between commas,
-// and tabbyAPI also takes JSON without the brackets.
+// listIn reads a list that was sent as a string. SillyTavern sends JSON or comma-separated text, and tabbyAPI also
+// takes JSON without the brackets.
 func listIn(text string) []any {
 	var list []any
 	if json.Unmarshal([]byte(text), &list) == nil && list != nil {
@@ -162,7 +164,8 @@ func listIn(text string) []any {
 	return list
 }
 
-// forFurtherChoices lets them reuse the prompt that the first choice computes. A proxy's keys are its upstream's business.
+// forFurtherChoices removes cache_prompt, so that further choices reuse the prompt that the first one computes. A
+// proxy's keys are left for its upstream to interpret.
 func forFurtherChoices(extra sdk.Extra, plugin sdk.Plugin) sdk.Extra {
 	if extra["cache_prompt"] != nil && !plugin.AnyParams {
 		extra = maps.Clone(extra)

@@ -11,7 +11,8 @@ import (
 	"github.com/tacho/tacho/sdk/requestkey"
 )
 
-// engineRequest is all of the request but its prompt, with the model's defaults, checked against the engine.
+// engineRequest builds the engine's request, except for its prompt. It adds the model's default samplers, and refuses
+// what the engine does not support.
 func engineRequest(ctx context.Context, call Call, r *Request, model *pool.Model, instance *pool.Instance) (sdk.Request, error) {
 	request := sdk.Request{
 		ID: call.ID, CacheScope: r.cacheScope(call.Caller), Stop: r.Stop, IgnoreEOS: r.IgnoreEOS, Logprobs: r.Logprobs, Constraint: r.Format,
@@ -24,7 +25,7 @@ func engineRequest(ctx context.Context, call Call, r *Request, model *pool.Model
 	if request.MaxTokens.Or(0) < 0 {
 		request.MaxTokens = sdk.Opt[int]{}
 	}
-	// Each choice carries a copy, and no reply can repeat more than a context of it.
+	// The prediction is cut to about a context's length, since each choice carries a copy and no reply can repeat more.
 	const mostBytesPerToken = 8
 	if request.Prediction = r.Prediction; instance.Info.Context > 0 {
 		request.Prediction = strings.ToValidUTF8(r.Prediction[:min(len(r.Prediction), mostBytesPerToken*instance.Info.Context)], "")
@@ -58,7 +59,8 @@ func engineRequest(ctx context.Context, call Call, r *Request, model *pool.Model
 		return request, err
 	}
 	if r.requiresCall() {
-		// A ban would change what the model means by the call, and engines cannot tell a required one from a format.
+		// A banned string would change what the call means. Engines cannot tell a required call from a format, so it is
+		// removed here.
 		delete(request.Extra, "banned_strings")
 	}
 	err = chooseAdapters(&request, r, model, instance)

@@ -98,6 +98,22 @@ func TestARunawayReplyIsChargedAsItGoesAndStopped(t *testing.T) {
 	})
 }
 
+func TestAReplyWithoutCountsIsChargedATokenForEachDelta(t *testing.T) {
+	serve(t, "", func(f *fixture) {
+		f.limit(config.Key{TokensPerMinute: 1000})
+		f.replaceGenerate(func(_ context.Context, _ *sdk.Request, emit func(sdk.Event) error) (sdk.Result, error) {
+			for range 3 {
+				assert.NoError(f, emit(sdk.Delta{Bytes: []byte("x")}))
+			}
+			return sdk.Result{Finish: sdk.Finish{Reason: sdk.FinishEOS}}, nil
+		})
+		reply, err := f.ask("k", completion(strings.Repeat("x", 40)))
+		require.NoError(f, err)
+		require.False(f, reply.Figures.Known())
+		require.Equal(f, 1000-10-3, f.tokensLeft(), "the estimate of the prompt, and the deltas")
+	})
+}
+
 func TestEmbeddingsAreChargedAndRecorded(t *testing.T) {
 	serve(t, "", func(f *fixture) {
 		f.engine.Info.Abilities.Embedder = true

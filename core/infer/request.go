@@ -1,5 +1,3 @@
-// Package infer is the request pipeline that every API dialect translates onto: a typed request goes in,
-// and typed events and one reply come out. It is not public API.
 package infer
 
 import (
@@ -19,7 +17,7 @@ type Call struct {
 	ID, API string
 	Arrived time.Time
 	Caller  Caller
-	// Priority is the caller's, unless the request has lowered it.
+	// Priority is the caller's, unless the request asked for a lower one.
 	Priority sdk.Priority
 	// KeepAlive is how long the request wants its model to stay loaded afterwards.
 	KeepAlive sdk.Opt[time.Duration]
@@ -29,12 +27,12 @@ func (c Call) record(model string, err error) report.Record {
 	return report.Record{ID: c.ID, API: c.API, Key: c.Caller.Key, Priority: c.Priority, Arrived: c.Arrived, Model: model, Err: err}
 }
 
-// Caller is the key that a request came with. On a keyless server everyone is an admin with no name.
+// Caller is the API key that a request came with. On a server without keys, everyone is an admin with no name.
 type Caller struct {
 	Key string
 	// Digest is the SHA-256 of the key's secret.
 	Digest [sha256.Size]byte
-	// Admin may manage the models, and read what other keys have left.
+	// Admin may manage the models, and read other keys' requests.
 	Admin bool
 	// Models limits the caller to these models and presets. Empty means all.
 	Models []string
@@ -42,7 +40,7 @@ type Caller struct {
 	Priority sdk.Priority
 }
 
-// tenant stands for the key before an engine.
+// tenant identifies the key to an engine, without revealing its name.
 func (c Caller) tenant() string {
 	if c.Key == "" {
 		return ""
@@ -50,7 +48,7 @@ func (c Caller) tenant() string {
 	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "tenant %q %x", c.Key, c.Digest)))
 }
 
-// mayUse gives a caller that has a model all of its presets too.
+// mayUse reports whether the key allows the model. Allowing a model allows all its presets.
 func (c Caller) mayUse(m *pool.Model) bool {
 	return len(c.Models) == 0 || slices.Contains(c.Models, m.Name) || slices.Contains(c.Models, m.Target)
 }
@@ -63,17 +61,19 @@ type Request struct {
 	// ChatKey is the request's key that holds the chat, unless that is messages.
 	ChatKey string
 	Prompts []RawPrompt
-	// Infill stands in place of Chat and Prompts.
+	// Infill is set instead of Chat and Prompts.
 	Infill *Infill
-	// Context holds the tokens of an earlier [Reply.Context], which the Chat goes on from. WantsContext asks for this one's.
+	// Context holds the tokens of an earlier [Reply.Context], which the Chat continues. WantsContext asks for this
+	// reply's.
 	Context      []int32
 	WantsContext bool
-	// DropsTurns leaves out the oldest turns of a Chat that is too long. dropped is what has gone, with its estimated tokens.
+	// DropsTurns allows leaving out the oldest turns of a Chat that is too long. dropped counts the messages that were
+	// left out, and their estimated tokens.
 	DropsTurns bool
 	dropped    struct{ messages, tokens int }
 	// N below 1 counts as 1.
 	N int
-	// MaxTokens −1 is no limit, whatever the model's default.
+	// A MaxTokens of −1 means no limit, whatever the model's default.
 	MaxTokens sdk.Opt[int]
 	Stop      []string
 	Sampling  sdk.Sampling
@@ -89,8 +89,8 @@ type Request struct {
 	Prediction string
 	// CacheSalt narrows the caller's cache scope to the requests with the same salt.
 	CacheSalt string
-	// Explain asks why the prompt was computed. Places names each of the chat's messages as its client does,
-	// unless that is messages[i].
+	// Explain asks where the time went, and why the prompt missed the cache. Places has the path of each of the chat's
+	// messages in the client's request, unless that is messages[i].
 	Explain bool
 	Places  []string
 	// Format constrains the answer, and FormatKey is the request's key that asked for it.
@@ -98,14 +98,14 @@ type Request struct {
 	FormatKey string
 	// PrefersStrict makes Format strict where a native engine can enforce all of it.
 	PrefersStrict bool
-	// ThinkingBudget −1 is no limit, whatever the model's default.
+	// A ThinkingBudget of −1 means no limit, whatever the model's default.
 	ThinkingBudget sdk.Opt[int]
 	Adapters       []Adapter
 	Params
 }
 
-// RawPrompt is a prompt whose client is the template: control tokens in its text are control tokens.
-// Its parts are text or token ids.
+// RawPrompt is a prompt that the client has formatted itself, so the spellings of control tokens in its text are
+// control tokens. Its parts are text or token ids.
 type RawPrompt []sdk.Part
 
 // Choices is the number of replies.
@@ -116,7 +116,8 @@ func (r *Request) truncates() bool {
 	return slices.ContainsFunc(r.Keys, func(key Key) bool { return key.Name == "truncate_prompt_tokens" })
 }
 
-// cacheScope goes by the secret too, since a key's name may pass to someone else.
+// cacheScope names the part of the cache that the request may use. It depends on the key's secret too, since a key's
+// name may pass to someone else.
 func (r *Request) cacheScope(caller Caller) string {
 	if caller.Key == "" && r.CacheSalt == "" {
 		return ""
@@ -149,7 +150,8 @@ func (r *Request) constraintKey() string {
 	return "parallel_tool_calls"
 }
 
-// nameConstraint puts the key that holds a constraint's source in an engine's refusal of it.
+// nameConstraint rewrites an engine's refusal of a constraint, so that it names the request key that held the
+// constraint.
 func (r *Request) nameConstraint(err error) error {
 	if e, ok := errors.AsType[*sdk.Error](err); ok && e.Param == sdk.ParamConstraint {
 		key := r.FormatKey
@@ -161,7 +163,7 @@ func (r *Request) nameConstraint(err error) error {
 	return err
 }
 
-// nameKey names a key as its client does, in a refusal of it.
+// nameKey rewrites the refusal of a key, so that it has the client's spelling.
 func (r *Request) nameKey(err error) error {
 	e, ok := errors.AsType[*sdk.Error](err)
 	if !ok {
@@ -177,7 +179,7 @@ func (r *Request) nameKey(err error) error {
 	return refusal(e.Kind, key, "%s: %v", key, err)
 }
 
-// nameChat names the chat as its client does, in a refusal of it.
+// nameChat rewrites the refusal of a chat, so that it names the request key that held the chat.
 func (r *Request) nameChat(err error) error {
 	if e, ok := errors.AsType[*sdk.Error](err); ok && e.Param == "messages" && r.ChatKey != "" {
 		return refusal(e.Kind, r.ChatKey, "%v", err)

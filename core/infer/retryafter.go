@@ -6,16 +6,16 @@ import (
 	"time"
 )
 
-// A guess at the end of a request is kept within these. The SDKs try only twice more, so a short guess that is wrong
-// costs them the request, and OpenAI's Python client gives up at a much longer one.
+// The estimate of a request's remaining time is kept within these bounds. Client SDKs retry only twice, so a wait that
+// is too short loses the request, and OpenAI's Python client gives up if told to wait much longer.
 const minRetryAfter, maxRetryAfter = time.Second, time.Minute
 
-// cancelDelay is how long a cancelled request is taken to keep its place.
+// cancelDelay is how long a cancelled request is assumed to take to end.
 const cancelDelay = 100 * time.Millisecond
 
-// averages are running means of a key's requests that went to their end. Each is 0 until there has been one.
+// averages are moving averages over a key's completed requests. Each is 0 until one has completed.
 type averages struct {
-	// seconds is for a request, and tokens for one choice's reply.
+	// seconds is a request's duration, and tokens is the length of one choice's reply.
 	seconds, tokens float64
 }
 
@@ -26,7 +26,8 @@ func (h *averages) observe(took time.Duration, r *reservation) {
 	}
 }
 
-// reply guesses all that a request will generate. One that has outgrown the usual is taken to be half done.
+// reply estimates how many tokens a request will generate in all. One that is already past the average is assumed to be
+// half done.
 func (h *averages) reply(r *reservation) int {
 	length := cmp.Or(int(h.tokens*float64(r.sequences)), r.expected)
 	if length <= r.used.Completion {
@@ -35,7 +36,8 @@ func (h *averages) reply(r *reservation) int {
 	return min(length, r.maxTokens.Or(length))
 }
 
-// remaining guesses how long a request will go on: by its own speed once it has one, and before that by the usual duration.
+// remaining estimates how much longer a request will run: from its own speed once it is decoding, and before that from
+// the average duration.
 func (h *averages) remaining(now time.Time, r *reservation) time.Duration {
 	age := now.Sub(r.began).Seconds()
 	var seconds float64
@@ -52,7 +54,8 @@ func (h *averages) remaining(now time.Time, r *reservation) time.Duration {
 	return max(time.Duration(min(seconds, maxRetryAfter.Seconds())*float64(time.Second)), minRetryAfter)
 }
 
-// untilFreed guesses when the requests that end first will have freed that much.
+// untilFreed estimates how long it is until enough requests have ended to free the wanted amount. frees gives the
+// amount that each one holds.
 func (l *limiter) untilFreed(now time.Time, wanted int, frees func(*reservation) int) (wait time.Duration) {
 	type end struct {
 		in    time.Duration
@@ -69,13 +72,14 @@ func (l *limiter) untilFreed(now time.Time, wanted int, frees func(*reservation)
 	return wait
 }
 
-// untilRunning waits for more than one request if a reload has lowered the limit.
+// untilRunning estimates how long it is until max_running admits a request. After a reload has lowered the limit,
+// several may have to end.
 func (l *limiter) untilRunning(now time.Time) time.Duration {
 	return l.untilFreed(now, len(l.inFlight)+1-l.maxRunning, func(*reservation) int { return 1 })
 }
 
-// untilTokens is when the budget will let a request in: at the latest once it has made up for all that is reserved,
-// and sooner if requests end before that and give back what they are unlikely to use.
+// untilTokens estimates how long it is until the budget admits a request. At the latest, that is when it has refilled
+// by all that is reserved. It is sooner if requests end first, and give back tokens that they did not use.
 func (l *limiter) untilTokens(now time.Time) time.Duration {
 	missing := 1 - l.tokensLeft(now)
 	latest := l.budget.timeFor(missing)

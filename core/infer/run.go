@@ -31,9 +31,9 @@ type Run struct {
 	flight      *report.Flight
 	clock       *report.ModelClock
 	choices     []*choice
-	// sharesCache says that a hit may be on another caller's prompt.
+	// sharesCache says that a cache hit may be on another caller's prompt.
 	sharesCache bool
-	// logprobs counts those of the reply so far, with all that the admitted prompts will echo.
+	// logprobs counts the log probabilities in the reply so far, including all that the admitted prompts will echo.
 	logprobs atomic.Int64
 
 	context []int32
@@ -116,7 +116,7 @@ func (run *Run) attempt(ctx context.Context, r *Request, model *pool.Model, inst
 		return err
 	}
 	if run.sharesCache = run.service.sharesCache(instance, request.CacheScope != ""); run.sharesCache {
-		// The engine follows the prompts of those that have a scope.
+		// The engine tracks prompts only for requests that have a scope, so this one needs one too.
 		request.CacheScope = cmp.Or(request.CacheScope, "unsalted")
 	}
 	inputs, err := run.inputsAfterContext(ctx, r, request, model, instance)
@@ -166,7 +166,7 @@ func (run *Run) attempt(ctx context.Context, r *Request, model *pool.Model, inst
 // elapsed is the time since the request arrived.
 func (run *Run) elapsed() time.Duration { return time.Since(run.call.Arrived) }
 
-// admitOnce announces the first sequence that the engine accepts.
+// admitOnce emits Admitted for the first sequence that the engine accepts.
 func (run *Run) admitOnce(figures report.Figures) {
 	run.admit.Do(func() { run.emit(Admitted{figures}) })
 }

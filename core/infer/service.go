@@ -20,13 +20,13 @@ type Service struct {
 	reporter *report.Reporter
 	// rescan, which may be nil, looks for new files and returns the catalog with them.
 	rescan func() *pool.Catalog
-	// histories holds an *explain.History under each model's name, so that it outlasts a reload.
+	// histories holds an *explain.History under each model's name, so that it survives a reload.
 	histories *sync.Map
-	// limiters holds an *account under each key's name, likewise.
+	// limiters holds a *limiter under each key's name, for the same reason.
 	limiters *sync.Map
 	// scoped says that a key, or a request with a cache_salt, has used an engine that has one cache for all.
 	scoped *atomic.Bool
-	// refusedDefaults has the models and keys of which the log has warned.
+	// refusedDefaults has each model and key that warnOfDefault has logged.
 	refusedDefaults *sync.Map
 	windows         *windows
 }
@@ -39,7 +39,7 @@ func New(models *pool.Pool, reporter *report.Reporter) *Service {
 	}
 }
 
-// With returns the service for the models of another config.
+// With returns the service for the models of a reloaded config. It shares all its state with s.
 func (s *Service) With(catalog *pool.Catalog, rescan func() *pool.Catalog) *Service {
 	next := *s
 	next.catalog, next.rescan = catalog, rescan
@@ -80,7 +80,7 @@ func (e *UnknownModelError) Failure() report.Failure {
 	return "the request names a model that the server does not have, or that its key may not use"
 }
 
-// Find returns the model that a request means.
+// Find returns the model or preset with that name, if the caller may use it.
 func (s *Service) Find(caller Caller, name string) (*pool.Model, error) {
 	if m := s.catalog.Find(name); m != nil && caller.mayUse(m) {
 		return m, nil
@@ -98,7 +98,8 @@ func (s *Service) Find(caller Caller, name string) (*pool.Model, error) {
 	return nil, &UnknownModelError{refusal(sdk.Invalid, "model", "there is no model %.200q: %s", name, choices)}
 }
 
-// listNames offers at most a screenful of names, and of more those that begin most like the one that was asked for.
+// listNames lists the models for an error message. Of more than a screenful, it takes those that sort nearest to the
+// name that was asked for.
 func listNames(entries []*pool.Model, asked string) string {
 	const most = 20
 	var names []string
@@ -119,7 +120,8 @@ func listNames(entries []*pool.Model, asked string) string {
 	return fmt.Sprintf("the models are %s and %d more, which /v1/models lists", strings.Join(names[first:first+most], ", "), len(names)-most)
 }
 
-// Reject records a request that was refused before it could start, under the model that it named if its caller has that.
+// Reject records a request that was refused before it could start. The record has the model that it named, if the
+// caller may use that one.
 func (s *Service) Reject(call Call, model *string, err error) {
 	record := call.record("", err)
 	if model != nil {

@@ -5,8 +5,9 @@ import (
 	"github.com/tacho/tacho/core/report"
 )
 
-// sharesCache reports that the engine may hold prompts which a caller, with a cache scope or with none, must not learn of.
-// Even the only key is such a caller, as an upstream keeps the prompts of keys that are gone.
+// sharesCache reports that the engine's cache may hold prompts that this caller must not learn of. That is so once any
+// caller with a cache scope has used such an engine. It holds even if the server has only one key, since an upstream
+// keeps the prompts of keys that were removed.
 func (s *Service) sharesCache(instance *pool.Instance, scoped bool) bool {
 	if scoped && instance.Info.SharedCache {
 		s.scoped.Store(true)

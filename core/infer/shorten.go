@@ -13,12 +13,13 @@ import (
 const (
 	// A chat that can be shortened leaves 1/replyShare of the context for the reply, unless that needs less.
 	replyShare = 8
-	// Turns go in steps of 1/dropShare of the context, counted from the chat's start. So the next requests are cut
-	// at the same place, and find their prompt in the cache.
+	// Turns are dropped in steps of 1/dropShare of the context, counted from the chat's start. The next requests are
+	// then cut at the same message, and find their prompt in the cache.
 	dropShare = 4
 )
 
-// laterTurns returns the index of each message that begins a turn, but for the first such. It is empty if none may be dropped.
+// laterTurns returns the index of the first message of each turn after the first. It is empty if no turn may be
+// dropped.
 func (r *Request) laterTurns() (starts []int) {
 	if !r.DropsTurns || r.truncates() {
 		return nil
@@ -36,7 +37,8 @@ func (r *Request) laterTurns() (starts []int) {
 
 func isSystem(m sdk.Message) bool { return m.Role == "system" || m.Role == "developer" }
 
-// checkRoom refuses a chat that should be shortened for its reply's sake. What it cannot count is left to the engine.
+// checkRoom returns a ContextLength error for a chat that can be shortened, and leaves too little room for its reply. A
+// chat that it cannot count is left to the engine.
 func checkRoom(ctx context.Context, r *Request, request sdk.Request, instance *pool.Instance) error {
 	size := instance.Info.Context
 	if size <= 0 || !takesContext(instance) || len(r.laterTurns()) == 0 {
@@ -62,25 +64,25 @@ func (r *Request) shortened(err error, size int) *Request {
 	if !typed || e.Kind != sdk.ContextLength || len(starts) == 0 {
 		return nil
 	}
-	// before has the estimated tokens of the turns before each message, those that have gone included.
+	// before has the estimated tokens of the turns before each message, including the turns that were already dropped.
 	messages, before := r.Chat.Messages, []int{r.dropped.tokens}
 	for i, m := range messages {
 		before = append(before, before[i]+tokensOfMessage(m)*oneIf(!isSystem(m)))
 	}
 	total := before[len(messages)]
 	size = cmp.Or(e.ContextTokens, size, total/2)
-	// What is twice too long is not worth a try.
+	// A chat that is still twice the context is not worth trying.
 	step, least := max(size/dropShare, 1), max(r.dropped.tokens, total-2*size)
 	at := slices.IndexFunc(starts, func(i int) bool { return before[i] >= (least/step+1)*step })
 	if at < 0 {
 		at = len(starts) - 1
 	}
-	short, places := *r, r.places()
+	short, paths := *r, r.messagePaths()
 	short.Chat, short.dropped.tokens = new(*r.Chat), before[starts[at]]
 	short.Chat.Messages, short.Places = nil, nil
 	for i, m := range messages {
 		if i >= starts[at] || isSystem(m) {
-			short.Chat.Messages, short.Places = append(short.Chat.Messages, m), append(short.Places, places[i])
+			short.Chat.Messages, short.Places = append(short.Chat.Messages, m), append(short.Places, paths[i])
 		}
 	}
 	short.dropped.messages += len(messages) - len(short.Chat.Messages)

@@ -18,7 +18,7 @@ type templateError struct {
 func (e templateError) Error() string { return e.cause.Error() }
 func (e templateError) Unwrap() error { return e.cause }
 
-// raised finds the literal with which a template begins a message of its own.
+// raised matches the string literal with which a template begins an error message of its own.
 var raised = regexp.MustCompile(`raise_exception\(\s*(?:"([^"\\\n]{1,200})|'([^'\\\n]{1,200}))`)
 
 // Failure quotes only what stands in the template itself, since the rest of a message may be the client's.

@@ -18,7 +18,7 @@ func (d *textDecoder) decode(data []byte) string {
 	return string(text[:written])
 }
 
-// splitTokens shares a delta's bytes out among its tokens, and returns those that none claims.
+// splitTokens divides a delta's bytes among its tokens. rest has the bytes that belong to no token.
 func splitTokens(delta sdk.Delta) (tokens []Token, rest []byte) {
 	rest = delta.Bytes
 	for _, t := range delta.Tokens {

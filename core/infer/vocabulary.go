@@ -21,7 +21,7 @@ type Vocabulary struct {
 	clock       *report.ModelClock
 }
 
-// WithVocabulary keeps the model that a request means loaded while use runs.
+// WithVocabulary loads the named model, and keeps it loaded while use runs.
 func (s *Service) WithVocabulary(ctx context.Context, call Call, name string, use func(context.Context, *Vocabulary) (any, error)) (any, error) {
 	model, err := s.Find(call.Caller, name)
 	if err != nil {
@@ -47,8 +47,8 @@ func (v *Vocabulary) Render(c *sdk.Chat) (sdk.Prompt, error) {
 	return turn.Prompt, err
 }
 
-// Count returns the size of a chat's prompt. An engine that has the template to itself can tell only by
-// starting a reply, which at least fills its cache. That is work, and so it gets a record.
+// Count returns the number of tokens in a chat's prompt. An engine that owns the template can tell only by starting a
+// reply. That computes the prompt, so it is charged and gets a record.
 func (v *Vocabulary) Count(ctx context.Context, r *Request) (int, error) {
 	c := r.Chat
 	if !v.instance.Info.Abilities.Chat {
@@ -83,7 +83,7 @@ func (v *Vocabulary) countRendered(ctx context.Context, c *sdk.Chat) (int, error
 	return len(ids), err
 }
 
-// Spell writes a prompt out, without the BOS that a raw-prompt route would add again.
+// Spell returns a prompt as text, without the BOS that a raw-prompt route would add again.
 func (v *Vocabulary) Spell(prompt sdk.Prompt) string {
 	var text strings.Builder
 	for i, part := range prompt {
@@ -97,8 +97,8 @@ func (v *Vocabulary) Spell(prompt sdk.Prompt) string {
 	return text.String()
 }
 
-// Parse makes a prompt of text. With bos it begins as the model wants a prompt to; with control, the
-// spellings of control tokens are those tokens.
+// Parse makes a prompt of text. With bos, it begins with BOS if the model wants one. With control, the spellings of
+// control tokens become those tokens.
 func (v *Vocabulary) Parse(text string, bos, control bool) sdk.Prompt {
 	switch markup := v.instance.Markup; {
 	case bos && control:

@@ -22,7 +22,7 @@ type DraftSources struct {
 	MTP        int `json:"mtp,omitempty"`
 }
 
-// fields are the log's.
+// fields returns the keys and values for the log line.
 func (d Drafts) fields() (fields []any) {
 	s := d.AcceptedFrom
 	names := [...]string{"ngram", "history", "prediction", "grammar", "model", "mtp"}
@@ -41,9 +41,10 @@ func addDraftCounts(a, b sdk.DraftCounts) sdk.DraftCounts {
 	}
 }
 
-// draftSaved adds up the savings of sequences whose decoding covered that long. Those that ran together saved the same
-// seconds, so the sum shrinks as their durations did. It is unknown if one drafted and gave no estimate.
-func draftSaved(sequences []Sequence, covered time.Duration) (total sdk.Opt[time.Duration]) {
+// draftSaved adds up the time that drafts saved the sequences, whose decoding took elapsed in all. Sequences that ran
+// together saved the same seconds, so the sum is scaled down by their overlap. It is unknown if one of them drafted and
+// gave no estimate.
+func draftSaved(sequences []Sequence, elapsed time.Duration) (total sdk.Opt[time.Duration]) {
 	var decoded time.Duration
 	for _, s := range sequences {
 		decoded += s.Timings.Decode.Or(0) - s.Timings.Recompute.Or(0)
@@ -53,8 +54,8 @@ func draftSaved(sequences []Sequence, covered time.Duration) (total sdk.Opt[time
 			return sdk.Opt[time.Duration]{}
 		}
 	}
-	if saved, ok := total.Get(); ok && covered < decoded {
-		return sdk.Some(time.Duration(float64(saved) * float64(covered) / float64(decoded)))
+	if saved, ok := total.Get(); ok && elapsed < decoded {
+		return sdk.Some(time.Duration(float64(saved) * float64(elapsed) / float64(decoded)))
 	}
 	return total
 }

@@ -43,7 +43,7 @@ type Explain struct {
 	PrefixMS  *float64 `json:"prefix_ms,omitempty"`
 	RestoreMS *float64 `json:"restore_ms,omitempty"`
 
-	// These tell of prompt_ms.
+	// These explain prompt_ms.
 	PromptWaitMS    *float64 `json:"prompt_wait_ms,omitempty"`
 	Tier            string   `json:"tier,omitempty"`
 	Cause           Cause    `json:"cause,omitempty"`
@@ -51,7 +51,7 @@ type Explain struct {
 	LostTokens      *int     `json:"lost_tokens,omitempty"`
 	LostMS          *float64 `json:"lost_ms,omitempty"`
 
-	// These tell of predicted_ms.
+	// These explain predicted_ms.
 	OthersPrefillMS *float64 `json:"others_prefill_ms,omitempty"`
 	PreemptedMS     *float64 `json:"preempted_ms,omitempty"`
 	BatchSize       *float64 `json:"batch_size,omitempty"`
@@ -62,8 +62,8 @@ type Explain struct {
 
 var tiers = map[sdk.Tier]string{sdk.TierLive: "live", sdk.TierRAM: "ram", sdk.TierDisk: "disk"}
 
-// Explain describes the miss of the sequence's prompt. The rest is added from the figures of the whole request.
-// A miss that was judged without the cached count shows nothing else of the cache.
+// Explain describes the cache miss of the sequence's prompt. The waits are added later, from the whole request's
+// figures. If the miss was found without the cached count, nothing else of the cache is shown.
 func (s Sequence) Explain(miss Miss) *Explain {
 	e := &Explain{Cause: miss.Cause, FirstDifference: miss.FirstDifference}
 	lost, known := miss.Lost.Get()
@@ -103,8 +103,8 @@ func rounded(o sdk.Opt[float64]) *float64 {
 	return nil
 }
 
-// withoutCache leaves out the summary, the miss and all that tells of a hit. So that no subtraction gives a hidden wait
-// back, restoring counts as preparing, and waiting for a neighbour's prefix as waiting for a place.
+// withoutCache leaves out the summary, the miss and all that would reveal a cache hit. The hidden waits are added to
+// others, so that they cannot be found by subtraction: restore to prepare, and prefix to busy.
 func (e Explain) withoutCache() *Explain {
 	return &Explain{
 		PrepareMS: plus(e.PrepareMS, e.RestoreMS), SwapMS: e.SwapMS, LoadMS: e.LoadMS, BusyMS: plus(e.BusyMS, e.PrefixMS),
@@ -113,7 +113,8 @@ func (e Explain) withoutCache() *Explain {
 	}
 }
 
-// plus adds to a duration that is known. The sum is rounded as any duration is, or its last digits would tell of two terms.
+// plus adds to a duration, if that is known. The sum is rounded like any duration, or its last digits would reveal that
+// it has two terms.
 func plus(ms, more *float64) *float64 {
 	if ms == nil {
 		return nil
@@ -139,7 +140,7 @@ func (e *Explain) waits() [len(waitNames)]float64 {
 	}
 }
 
-// appendFields adds the log's, which leave out what is 0.
+// appendFields appends the keys and values for the log line, except those that are 0.
 func (e *Explain) appendFields(fields []any) []any {
 	word := func(key, value string) {
 		if value != "" {

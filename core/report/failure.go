@@ -11,8 +11,8 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Failure says why a request failed. It is stored, so it is made only of the server's own words and of counts:
-// an error's message may repeat what the client sent. What follows its first line is for admins.
+// Failure says why a request failed. The history stores it, so it has only the server's own words and counts, and never
+// an error's message, which may repeat what the client sent. Only admins may read what follows its first line.
 type Failure string
 
 // For returns the sentence that a key may read.
@@ -34,8 +34,8 @@ func Fault(sentence, detail string) Failure {
 	return Failure(strings.TrimSuffix(sentence+"\n"+detail, "\n"))
 }
 
-// described is an error that has words for the history.
-type described interface {
+// failureError is an error that supplies its own [Failure].
+type failureError interface {
 	error
 	Failure() Failure
 }
@@ -44,7 +44,7 @@ func failureOf(r Record) Failure {
 	if r.Err == nil {
 		return ""
 	}
-	if d, ok := errors.AsType[described](r.Err); ok {
+	if d, ok := errors.AsType[failureError](r.Err); ok {
 		return d.Failure()
 	}
 	if refusal, ok := errors.AsType[*Refusal](r.Err); ok && faults[refusal.Cause.Kind] == "" {
@@ -69,7 +69,7 @@ func failureOf(r Record) Failure {
 
 // whyRefused gives the reason in an error that any key may read.
 func whyRefused(err error, model string) string {
-	if d, ok := errors.AsType[described](err); ok {
+	if d, ok := errors.AsType[failureError](err); ok {
 		return string(d.Failure().For(false))
 	}
 	if refusal, ok := errors.AsType[*Refusal](err); ok {

@@ -46,7 +46,7 @@ func TestAFaultsDetailIsShortAndForAdmins(t *testing.T) {
 	require.Regexp(t, `^it failed: first é{50,100} … é{50,100} last$`, f.For(true))
 }
 
-// A message that is reworded would otherwise lose its place in the history, with no sign.
+// If a message were reworded, the history would silently stop recognising its phrase.
 func TestEachPhraseIsInSomeMessage(t *testing.T) {
 	var source strings.Builder
 	for _, folder := range []string{"core", "plugins", "sdk"} {

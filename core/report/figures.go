@@ -1,5 +1,3 @@
-// Package report is the one reporting layer. It combines what engines measured into a request's figures,
-// and is the only place that derives a rate. It is not public API.
 package report
 
 import (
@@ -15,15 +13,16 @@ type Sequence struct {
 	// Admitted says that the engine has accepted the call, and Deltas counts the pieces of the reply that it has sent.
 	Admitted bool
 	Deltas   int
-	// These run from the request's arrival, and are 0 until known. Start is the call, Output the first of its reply and
-	// End its return. BegunBy is the latest that the prefill can have begun, going by its progress or its admission.
+	// These times run from the request's arrival, and are 0 until known. Start is when the engine was called, Output is
+	// when its first delta arrived, and End is when it returned. BegunBy is the latest time at which the prefill can
+	// have begun, judging by the engine's progress or its admission.
 	Start, BegunBy, Output, End time.Duration
 	Usage                       sdk.Usage
 	Timings                     sdk.Timings
-	// Waited is the request's wait for its model, which came before Start, and Bandwidth that of [sdk.Info], or 0.
+	// Waited is the request's wait for its model, which came before Start. Bandwidth is [sdk.Info.Bandwidth], or 0.
 	Waited    ModelWait
 	Bandwidth int64
-	// Unread counts the prompt tokens that a sequence which was cut short never reached.
+	// Unread counts the prompt tokens that have not been prefilled: not yet, or never if the sequence was cut short.
 	Unread int
 	// Repeat marks a further choice for a prompt that another sequence has counted.
 	Repeat bool
@@ -33,24 +32,25 @@ type Sequence struct {
 	Shown *Explain
 }
 
-// begun is when the prefill began. An engine's own queue lacks the way there, and an upstream may tell little of its own
-// or none. So the phases are laid back from each moment at which the engine was heard. Every message comes a little late,
-// and the earliest result is the nearest.
+// begun estimates when the prefill began. The engine's queue time leaves out the call's way to the engine, and an
+// upstream may report little of its queue or none. So the durations of the phases are subtracted from each time at
+// which a message arrived. Every message arrives a little late, so the earliest result is the best.
 func (s Sequence) begun() time.Duration {
 	prefill := s.Timings.Prefill.Or(0)
 	var by sdk.Opt[time.Duration]
-	for _, heard := range [...]struct{ after, at time.Duration }{{0, s.BegunBy}, {prefill, s.Output}, {prefill + s.Timings.Decode.Or(0), s.End}} {
-		if heard.at > 0 && s.Timings.Prefill.IsSet() {
-			by = earliest(by, sdk.Some(heard.at-heard.after))
+	for _, seen := range [...]struct{ after, at time.Duration }{{0, s.BegunBy}, {prefill, s.Output}, {prefill + s.Timings.Decode.Or(0), s.End}} {
+		if seen.at > 0 && s.Timings.Prefill.IsSet() {
+			by = earliest(by, sdk.Some(seen.at-seen.after))
 		}
 	}
 	return max(s.Start+s.Timings.Queue.Or(0), by.Or(0))
 }
 
-// prefills is false for a further choice that needs only the step for its first token, as for any other.
+// prefills is false for a further choice whose whole prompt was cached. Its first token takes one step, like any other.
 func (s Sequence) prefills() bool { return !s.Repeat || s.Usage.Prompt-s.Usage.Cached.Or(0) > 1 }
 
-// firstToken is when the engine says that it sampled a token, unless its output was here sooner.
+// firstToken is when the first token was sampled: by the engine's timings, or when the first delta arrived if that is
+// sooner.
 func (s Sequence) firstToken() (at sdk.Opt[time.Duration]) {
 	if s.Output > 0 {
 		at = sdk.Some(s.Output)
@@ -68,9 +68,9 @@ func earliest(a, b sdk.Opt[time.Duration]) sdk.Opt[time.Duration] {
 	return a.Else(b)
 }
 
-// Figures are a whole request's counts and durations. Prompt and Cached count each prompt once, and Recomputed all that
-// was prefilled beyond that. Prefill includes its time. Queue and FirstToken run from the request's arrival,
-// and Prepare includes the server's own work. The parts of the queue may be known though nothing else is.
+// Figures are a whole request's counts and durations. Prompt and Cached count each prompt once. Recomputed counts all
+// that was prefilled beyond that, and Prefill includes its time. Queue and FirstToken run from the request's arrival,
+// and Prepare includes the server's own work. The parts of Queue may be known even if nothing else is.
 type Figures struct {
 	// Dropped counts the chat's old messages that were left out to fit the context.
 	Dropped int
@@ -81,13 +81,14 @@ type Figures struct {
 	Withheld   bool
 	Waited     ModelWait
 	Bandwidth  int64
-	// Shown is that of the first sequence.
+	// Shown is the explanation for the client, which is that of the first sequence.
 	Shown *Explain
 	// end is when the last sequence returned.
 	end time.Duration
 }
 
-// WithDuration gives the figures the duration of their record, so that the reply's summary is the row's.
+// WithDuration sets the request's duration to that of its record, so that the reply and the history have the same
+// summary.
 func (f Figures) WithDuration(d time.Duration) Figures {
 	f.end = d
 	return f
@@ -102,8 +103,9 @@ func Combine(sequences []Sequence) Figures {
 	return f
 }
 
-// CombinePartial sums the sequences that have counts. A phase lasts as long as any sequence was in it, so that sequences
-// which ran together count once and those which ran in turn add up. What one sequence does not know is unknown.
+// CombinePartial sums the sequences that have counts. A phase lasts as long as any sequence was in it, so sequences
+// that ran together count once, and those that ran one after another add up. A figure that one sequence lacks is
+// unknown for the whole request.
 func CombinePartial(sequences []Sequence) Figures {
 	var (
 		f                 Figures
@@ -129,12 +131,12 @@ func CombinePartial(sequences []Sequence) Figures {
 		f.DecodeTokens += s.Timings.DecodeTokens
 
 		begun := s.begun()
-		// A prefill that was timed from outside has the upstream's queue in it.
+		// A prefill that was timed from outside includes the upstream's queue, so it does not tell when that ended.
 		if s.Timings.Queue.IsSet() || s.Timings.Prefill.IsSet() && !s.Timings.Outside {
 			f.Queue = earliest(f.Queue, sdk.Some(begun))
 		}
 		first := begun + s.Timings.Prefill.Or(0)
-		// An engine tells how long it recomputed, but not when. It is taken to be at the end.
+		// An engine reports how long it recomputed, but not when. It is assumed to be at the end.
 		last := first + s.Timings.Decode.Or(0)
 		decoded := last - s.Timings.Recompute.Or(0)
 		decode, prefill = append(decode, interval{first, decoded}), append(prefill, interval{decoded, last})
@@ -154,20 +156,20 @@ func CombinePartial(sequences []Sequence) Figures {
 		return f.uncounted()
 	}
 	if f.Cached = sdk.Some(cached); !cacheKnown {
-		f.forgetCache()
+		f.removeCacheCounts()
 	}
 	if reasoningKnown {
 		f.Reasoning = sdk.Some(reasoning)
 	}
 	if timed {
-		f.Prefill, f.Decode = sdk.Some(covered(prefill)), sdk.Some(covered(decode))
+		f.Prefill, f.Decode = sdk.Some(unionLength(prefill)), sdk.Some(unionLength(decode))
 		f.DraftSaved = draftSaved(sequences, f.Decode.Or(0))
-		f.dividePhases(sequences, f.Prefill.Or(0)+f.Decode.Or(0)-covered(append(prefill, decode...)))
+		f.dividePhases(sequences, f.Prefill.Or(0)+f.Decode.Or(0)-unionLength(append(prefill, decode...)))
 	}
 	return f
 }
 
-// uncounted keeps what needs no count of tokens.
+// uncounted keeps only the figures that do not depend on token counts.
 func (f Figures) uncounted() Figures {
 	return Figures{
 		Timings:    sdk.Timings{Prepare: f.Prepare, Busy: f.Busy, Prefix: f.Prefix, Restore: f.Restore},
@@ -175,13 +177,13 @@ func (f Figures) uncounted() Figures {
 	}
 }
 
-// forgetCache leaves the whole prompt as all that is known of the prefill.
-func (f *Figures) forgetCache() { f.Cached, f.Recomputed = sdk.Opt[int]{}, 0 }
+// removeCacheCounts makes the cached and recomputed counts unknown, so that only the prompt's length remains.
+func (f *Figures) removeCacheCounts() { f.Cached, f.Recomputed = sdk.Opt[int]{}, 0 }
 
 type interval struct{ from, to time.Duration }
 
-// covered is the length of the intervals' union.
-func covered(intervals []interval) (total time.Duration) {
+// unionLength is the length of the intervals' union.
+func unionLength(intervals []interval) (total time.Duration) {
 	slices.SortFunc(intervals, func(a, b interval) int { return cmp.Compare(a.from, b.from) })
 	var reached time.Duration
 	for _, i := range intervals {
@@ -191,7 +193,7 @@ func covered(intervals []interval) (total time.Duration) {
 	return total
 }
 
-// firstToken is FirstToken, which the history's oldest rows lack.
+// firstToken is FirstToken, or an estimate of it for the history's oldest rows, which lack it.
 func (f Figures) firstToken() sdk.Opt[time.Duration] {
 	if f.FirstToken.IsSet() || f.Completion == 0 || !f.Queue.IsSet() || !f.Prefill.IsSet() {
 		return f.FirstToken
@@ -199,7 +201,7 @@ func (f Figures) firstToken() sdk.Opt[time.Duration] {
 	return sdk.Some(f.Queue.Or(0) + f.Prefill.Or(0))
 }
 
-// soFar is the `timings` of the work that was done, which leaves out what was never read of the prompt.
+// soFar is the `timings` object for the work that was done. It leaves out the prompt tokens that were not prefilled.
 func (f Figures) soFar() *Timings {
 	f.Prompt -= f.Unread
 	return f.derive()

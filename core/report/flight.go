@@ -59,8 +59,8 @@ func (t *Totals) add(s *Sequence, sign int) {
 	}
 }
 
-// Begin starts to follow the request that the record names, and whose wait for its model the clock times.
-// The caller must call [Flight.Finish].
+// Begin starts tracking the request that the record names. clock times its wait for the model. The caller must call
+// [Flight.Finish].
 func (r *Reporter) Begin(record Record, clock *ModelClock) *Flight {
 	f := &Flight{reporter: r, record: record, clock: clock, phase: Queued}
 	r.mu.Lock()

@@ -12,7 +12,7 @@ import (
 // Metrics is the Prometheus view of the records. It keeps llama-server's names where that has one.
 type Metrics struct {
 	registry *prometheus.Registry
-	// shared has the names of the models on which a cache hit has been withheld.
+	// shared has the names of the models for which a cache hit has been withheld from a client.
 	shared sync.Map
 
 	prompt, cached, predicted, drafted, accepted *prometheus.CounterVec
@@ -79,7 +79,7 @@ func NewMetrics() *Metrics {
 	}
 }
 
-// AddModel starts a model's series at 0, with those of the reasons for which it may be unloaded.
+// AddModel creates a model's series with the value 0, including one for each reason for which it may be unloaded.
 func (m *Metrics) AddModel(name string, reasons ...string) {
 	for _, counter := range []*prometheus.CounterVec{
 		m.prompt, m.cached, m.predicted, m.drafted, m.accepted, m.promptSeconds, m.predictedSeconds, m.restarts, m.cacheKnown,

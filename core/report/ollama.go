@@ -17,7 +17,7 @@ type OllamaCounts struct {
 	Prefill    *time.Duration `json:"prompt_eval_duration,omitempty"`
 	Completion *int           `json:"eval_count,omitempty"`
 	Decode     *time.Duration `json:"eval_duration,omitempty"`
-	// Dropped is Tacho's own: Ollama does not tell.
+	// Dropped is Tacho's addition. Ollama drops messages without saying so.
 	Dropped int `json:"dropped_messages,omitempty"`
 }
 

@@ -9,8 +9,8 @@ import (
 	"github.com/tacho/tacho/sdk/requestkey"
 )
 
-// An engine, a template or an upstream gives only a message, which may repeat anything that the client sent. So the history
-// takes none of it, and only says which of these phrases it has. %d is a count.
+// phrases are the parts of error messages that the history may store. A message from an engine, a template or an
+// upstream may repeat anything that the client sent, so only the phrase that it contains is kept. %d matches a count.
 var phrases = []string{
 	// Templates.
 	"the chat template takes too much work for this conversation", "the chat template recurses too deeply",
@@ -41,7 +41,7 @@ var phrases = []string{
 	"the client fell %d chunks behind",
 }
 
-// wholePhrases complete those that lose their subject or their remedy with the rest of the message.
+// wholePhrases replace the phrases that would lack their subject or their remedy without the rest of the message.
 var wholePhrases = map[string]string{
 	"is invalid at": "a schema is invalid", "cannot be enforced": "a part of a schema cannot be enforced", "is left-recursive": "a rule is left-recursive",
 	"this model's format cannot enforce": "this model's format of calls cannot enforce a schema",
@@ -58,7 +58,8 @@ var anyPhrase = func() *regexp.Regexp {
 	return regexp.MustCompile(strings.Join(patterns, "|"))
 }()
 
-// PhraseIn returns the first phrase of a message, or "". What a message quotes comes after its own words.
+// PhraseIn returns the first known phrase in a message, or "". It takes the first because a message's own words come
+// before any text that it quotes.
 func PhraseIn(message string) string {
 	const searched = 1 << 10
 	phrase := anyPhrase.FindString(message[:min(len(message), searched)])

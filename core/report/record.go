@@ -26,7 +26,7 @@ type Record struct {
 	Figures
 	// Swap is the part of Queue spent waiting for other models to make room, and Load that spent loading this one.
 	Swap, Load, Duration time.Duration
-	// Explain is nil if the request was refused before it had a place in a model's queue.
+	// Explain is nil if the request was refused before it joined a model's queue.
 	Explain *Explain
 	Err     error
 	// Failure is Err in words that hold none of the client's text, for the history.
@@ -76,11 +76,11 @@ type Reporter struct {
 func (r *Reporter) ForClient(f Figures) Figures {
 	hidden := f.Withheld || r.HideCache.Load()
 	if hidden {
-		f.forgetCache()
+		f.removeCacheCounts()
 	}
 	if miss := f.Shown; miss != nil {
 		if f.Shown = f.explain(miss); hidden {
-			// This miss was judged without the cached count.
+			// This miss was found without the cached count, so it is safe to show.
 			f.Shown = f.Shown.withoutCache()
 			f.Shown.Cause, f.Shown.FirstDifference = miss.Cause, miss.FirstDifference
 		}
@@ -89,17 +89,20 @@ func (r *Reporter) ForClient(f Figures) Figures {
 	return f
 }
 
-// Deny reports a caller that was not let in. It gets no record, or anyone could push the real ones out of the history.
+// Deny logs and counts a request that was refused for its key, Host or Origin. It gets no record, or anyone could push
+// the real records out of the history.
 func (r *Reporter) Deny(id, api, from string, why error) {
 	r.Metrics.denied.Inc()
 	r.Log.Warn("denied", "id", id, "api", api, "from", from, "error", hclog.Quote(why.Error()))
 }
 
-// Finish reports a request that never became a [Flight], and returns how long it took.
+// Finish publishes a record, and returns how long its request took. For a request that has a [Flight], call
+// [Flight.Finish] instead.
 func (r *Reporter) Finish(record Record) time.Duration {
-	// A flight has the duration that its waits were measured against.
+	// A flight's record already has the duration that its waits were measured against.
 	record.Duration, record.Failure = cmp.Or(record.Duration, time.Since(record.Arrived)), failureOf(record)
-	// Of a request that failed before it ran, the error says more, and a remedy for its wait would mislead.
+	// A request that failed before it ran gets no summary: its error says more, and advice about its wait would
+	// mislead.
 	if e := record.Explain; e != nil && (record.Known() || record.Err == nil || record.Outcome() == "cancelled") {
 		e.Summary = summarize(e, record.Figures, record.Duration, "")
 	}

@@ -12,8 +12,8 @@ import (
 // Own marks a string as the server's own, so that the history may keep it. Nothing that a client wrote may be one.
 type Own string
 
-// Refusal is an error in the server's words. The history keeps its format with its counts, its Param and what is [Own].
-// It leaves out every other argument, so a new refusal cannot leak by mistake.
+// Refusal is an error in the server's own words. The history stores its format with its counts, its Param and its [Own]
+// arguments. Every other argument is left out, so a new refusal cannot leak a client's text by mistake.
 type Refusal struct {
 	Cause  *sdk.Error
 	format string
@@ -28,13 +28,13 @@ func Refuse(kind sdk.ErrorKind, param, format string, args ...any) *Refusal {
 func (r *Refusal) Error() string { return r.Cause.Error() }
 func (r *Refusal) Unwrap() error { return r.Cause }
 
-// gap stands for an argument, under any verb.
-type gap struct{}
+// redacted prints as "…" under any verb, in place of an argument.
+type redacted struct{}
 
-func (gap) Format(w fmt.State, _ rune) { _, _ = io.WriteString(w, "…") }
+func (redacted) Format(w fmt.State, _ rune) { _, _ = io.WriteString(w, "…") }
 
-// needlessGaps are those without which a sentence reads as well.
-var needlessGaps = strings.NewReplacer(", not …", "", ": …", "", "the … engine", "the engine")
+// needlessRedactions removes the redactions without which a sentence reads as well.
+var needlessRedactions = strings.NewReplacer(", not …", "", ": …", "", "the … engine", "the engine")
 
 // sentence is the message for the history of a request to that model.
 func (r *Refusal) sentence(model string) string {
@@ -44,13 +44,13 @@ func (r *Refusal) sentence(model string) string {
 		case int, Own:
 		case string:
 			if arg == "" || arg != model && arg != r.Cause.Param {
-				args[i] = gap{}
+				args[i] = redacted{}
 			}
 		case error:
 			args[i] = whyRefused(arg, model)
 		default:
-			args[i] = gap{}
+			args[i] = redacted{}
 		}
 	}
-	return needlessGaps.Replace(fmt.Sprintf(r.format, args...))
+	return needlessRedactions.Replace(fmt.Sprintf(r.format, args...))
 }

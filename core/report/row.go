@@ -16,7 +16,7 @@ type Row struct {
 	Outcome      string `json:"outcome,omitempty"`
 	Phase        Phase  `json:"phase,omitempty"`
 	PromptTokens *int   `json:"prompt_tokens,omitempty"`
-	// ProcessedTokens, which includes the cache, is there during the prefill, and stays if that was cut short.
+	// ProcessedTokens includes the cached tokens. It is set during the prefill, and stays set if that was cut short.
 	ProcessedTokens  *int     `json:"processed_tokens,omitempty"`
 	CachedTokens     *int     `json:"cached_tokens,omitempty"`
 	CompletionTokens *int     `json:"completion_tokens,omitempty"`
@@ -61,9 +61,10 @@ func (r Record) Row(phase Phase, outcome string) Row {
 	return row
 }
 
-// WithoutCache is the record with nothing that counts its cache hit. A prefill then goes from 0 to the total in one step.
+// WithoutCache returns the record without anything that reveals the size of its cache hit. A prefill's progress then
+// jumps from 0 to the total.
 func (r Record) WithoutCache() Record {
-	r.forgetCache()
+	r.removeCacheCounts()
 	if r.Unread > 0 {
 		r.Unread = r.Prompt
 	}

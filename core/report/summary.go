@@ -11,14 +11,15 @@ const (
 	noticeableMS = 250
 	// longPrompt is the fewest tokens for which a shorter prompt is a remedy.
 	longPrompt = 256
-	// Decoding at nearBandwidth is bound by memory. Below that something else holds it back, unless a token
-	// takes under slowTokenMS: steps that short are mostly fixed costs, which no setting removes.
+	// Decoding that reaches nearBandwidth of the memory's bandwidth is bound by memory. Below that something else slows
+	// it, unless a token takes less than slowTokenMS: such short steps are mostly fixed costs, which no setting
+	// removes.
 	nearBandwidth = 0.6
 	slowTokenMS   = 20
 )
 
-// summarize names the largest cause of a request's time, and its remedy. It reads only what its reader may see, and only
-// what the history keeps. A request in flight has a phase.
+// summarize names the largest cause of a request's time, and its remedy. It uses only what its reader may see and what
+// the history stores. phase is empty for a request that has ended.
 func summarize(e *Explain, f Figures, took time.Duration, phase Phase) string {
 	var (
 		largest  float64
@@ -58,85 +59,85 @@ func summarize(e *Explain, f Figures, took time.Duration, phase Phase) string {
 	case phase == Decoding && f.Completion == 0:
 		decoding := milliseconds(took - f.FirstToken.Or(took))
 		weigh(decoding, sayStillDecoding)
-		weigh(rest-decoding, sayUntold)
+		weigh(rest-decoding, sayUnexplained)
 	case phase == Decoding && e.PreemptedMS != nil:
 		weigh(rest, sayStillPaused)
 	case phase == "" && f.Decode.IsSet() && f.Completion > f.DecodeTokens+1 && f.Queue.IsSet() && !f.Outside:
-		weigh(rest, sayTurns) // Each sequence has one token from before its decoding.
+		weigh(rest, sayLaterSequences) // Each sequence has one token from before its decoding.
 	default:
-		weigh(rest, sayUntold)
+		weigh(rest, sayUnexplained)
 	}
 	if largest < noticeableMS {
-		return "Nothing held this request up: no part of it took more than " + spell(largest) + "."
+		return "Nothing held this request up: no part of it took more than " + formatDuration(largest) + "."
 	}
 	return sentence(e, f, largest)
 }
 
 func sayPrepare(_ *Explain, _ Figures, ms float64) string {
-	return "Reading and preparing the request took " + spell(ms) + ": look for a slow upload, a very large prompt or schema, or a machine with no core free."
+	return "Reading and preparing the request took " + formatDuration(ms) + ": look for a slow upload, a very large prompt or schema, or a machine with no core free."
 }
 
 const keepBoth = "if that is frequent, raise max_loaded or the memory budget so that both stay loaded."
 
 func saySwap(_ *Explain, _ Figures, ms float64) string {
-	return "Waited " + spell(ms) + " for a loaded model to finish its requests and make room: " + keepBoth
+	return "Waited " + formatDuration(ms) + " for a loaded model to finish its requests and make room: " + keepBoth
 }
 
 func sayLoad(e *Explain, _ Figures, ms float64) string {
-	// Pinning one of two models that take turns would shut the other out.
+	// Pinning one of two models that swap with each other would lock the other out.
 	if orZero(e.SwapMS) > 0 {
-		return "Waited " + spell(ms) + " for the model to load in the place of a loaded one: " + keepBoth
+		return "Waited " + formatDuration(ms) + " for the model to load in the place of a loaded one: " + keepBoth
 	}
-	return "Waited " + spell(ms) + " for the model to load: preload = true loads it at the start, and pinned = true keeps it loaded."
+	return "Waited " + formatDuration(ms) + " for the model to load: preload = true loads it at the start, and pinned = true keeps it loaded."
 }
 
-// A request that has a place is busy too, until its prompt has a step.
+// A request that has a slot also counts as busy, until the first step of its prefill.
 func sayBusy(_ *Explain, _ Figures, ms float64) string {
-	return "Waited " + spell(ms) + " behind other requests or their prompts: " +
+	return "Waited " + formatDuration(ms) + " behind other requests or their prompts: " +
 		"raise the priority of this client's key or, if they had every place, parallel and kv_tokens (on an upstream, its slots)."
 }
 
 func sayPrefix(_ *Explain, _ Figures, ms float64) string {
-	return "Waited " + spell(ms) + " for another request to compute the start of the same prompt, which saved computing it twice."
+	return "Waited " + formatDuration(ms) + " for another request to compute the start of the same prompt, which saved computing it twice."
 }
 
 func sayRestore(e *Explain, _ Figures, ms float64) string {
 	if e.Tier == "disk" {
-		return "Reading the cached prompt back from disk took " + spell(ms) + ": raise cache.ram to keep it in memory."
+		return "Reading the cached prompt back from disk took " + formatDuration(ms) + ": raise cache.ram to keep it in memory."
 	}
-	return "Bringing the cached prompt back took " + spell(ms) + ": raise kv_tokens to keep it in the KV cache."
+	return "Bringing the cached prompt back took " + formatDuration(ms) + ": raise kv_tokens to keep it in the KV cache."
 }
 
 func sayUnnamedWait(_ *Explain, _ Figures, ms float64) string {
-	return "Waited " + spell(ms) + " for the engine to start, and it has not said why: if it was busy, let it run more requests at once."
+	return "Waited " + formatDuration(ms) + " for the engine to start, and it has not said why: if it was busy, let it run more requests at once."
 }
 
 func sayStillWaiting(_ *Explain, _ Figures, ms float64) string {
-	return "Has waited " + spell(ms) + " for the engine, which says why once it starts."
+	return "Has waited " + formatDuration(ms) + " for the engine, which says why once it starts."
 }
 
 func sayStillDecoding(_ *Explain, _ Figures, ms float64) string {
-	return "Has been generating for " + spell(ms) + ", and the engine gives its figures at the end."
+	return "Has been generating for " + formatDuration(ms) + ", and the engine gives its figures at the end."
 }
 
 func sayStillPaused(_ *Explain, _ Figures, ms float64) string {
-	return "Has had no token for " + spell(ms) + ": it may be paused for other requests, which the engine says once it goes on."
+	return "Has had no token for " + formatDuration(ms) + ": it may be paused for other requests, which the engine says once it goes on."
 }
 
-func sayTurns(_ *Explain, _ Figures, ms float64) string {
-	return "Its later choices or prompts waited " + spell(ms) + " for their turn: ask for fewer at once, or raise parallel."
+func sayLaterSequences(_ *Explain, _ Figures, ms float64) string {
+	return "Its later choices or prompts waited " + formatDuration(ms) + " for their turn: ask for fewer at once, or raise parallel."
 }
 
-func sayUntold(_ *Explain, _ Figures, ms float64) string {
-	return "The engine has not said what it spent " + spell(ms) + " on."
+func sayUnexplained(_ *Explain, _ Figures, ms float64) string {
+	return "The engine has not said what it spent " + formatDuration(ms) + " on."
 }
 
 func sayPromptWait(_ *Explain, _ Figures, ms float64) string {
-	return "Other requests took " + spell(ms) + " while the prompt was computed: raise the priority of this client's key, or lower parallel."
+	return "Other requests took " + formatDuration(ms) + " while the prompt was computed: raise the priority of this client's key, or lower parallel."
 }
 
 func sayLost(e *Explain, _ Figures, ms float64) string {
-	loss := "Computing " + tokens(*e.LostTokens) + " again took " + spell(ms)
+	loss := "Computing " + tokens(*e.LostTokens) + " again took " + formatDuration(ms)
 	switch {
 	case e.Cause == Evicted:
 		return loss + ", as the cache no longer had them: raise kv_tokens or cache.ram (on an upstream, its own cache), or set cache.disk."
@@ -156,21 +157,21 @@ func sayLost(e *Explain, _ Figures, ms float64) string {
 }
 
 func sayRecomputed(_ *Explain, f Figures, ms float64) string {
-	return "Computing " + tokens(f.Recomputed) + " a second time took " + spell(ms) + ", as the engine did not keep them: " +
+	return "Computing " + tokens(f.Recomputed) + " a second time took " + formatDuration(ms) + ", as the engine did not keep them: " +
 		"ask for fewer choices at once or, unless it is an upstream, raise kv_tokens."
 }
 
 func sayPrefill(e *Explain, f Figures, ms float64) string {
 	if f.Outside {
-		return "The upstream took " + spell(ms) + " to start its answer, and does not say how much of that was its own queue."
+		return "The upstream took " + formatDuration(ms) + " to start its answer, and does not say how much of that was its own queue."
 	}
 	computed := f.Uncached() - f.Unread
 	if e.LostTokens != nil {
 		computed -= *e.LostTokens
 	}
-	work := "Computing " + tokens(computed) + " of the prompt took " + spell(ms)
+	work := "Computing " + tokens(computed) + " of the prompt took " + formatDuration(ms)
 	if !f.Cached.IsSet() || computed <= 0 {
-		computed, work = f.Prompt, "Reading a prompt of "+tokens(f.Prompt)+" took "+spell(ms)
+		computed, work = f.Prompt, "Reading a prompt of "+tokens(f.Prompt)+" took "+formatDuration(ms)
 	}
 	if computed < longPrompt {
 		return work + "."
@@ -179,15 +180,15 @@ func sayPrefill(e *Explain, f Figures, ms float64) string {
 }
 
 func sayOthersPrefill(_ *Explain, _ Figures, ms float64) string {
-	return "Other requests' prompts took " + spell(ms) + " between its tokens: raise the priority of this client's key, or lower parallel."
+	return "Other requests' prompts took " + formatDuration(ms) + " between its tokens: raise the priority of this client's key, or lower parallel."
 }
 
 func sayPreempted(_ *Explain, _ Figures, ms float64) string {
-	return "Was paused for " + spell(ms) + " to make room for other requests: raise kv_tokens and parallel, or the priority of this client's key."
+	return "Was paused for " + formatDuration(ms) + " to make room for other requests: raise kv_tokens and parallel, or the priority of this client's key."
 }
 
 func sayDecode(e *Explain, f Figures, ms float64) string {
-	work := "Generating " + tokens(f.Completion) + " took " + spell(ms)
+	work := "Generating " + tokens(f.Completion) + " took " + formatDuration(ms)
 	batch := max(orZero(e.BatchSize), 1)
 	batched := ""
 	if batch >= 1.5 {
@@ -215,7 +216,7 @@ func sayDecode(e *Explain, f Figures, ms float64) string {
 	return work + ", and needs no remedy."
 }
 
-func spell(ms float64) string {
+func formatDuration(ms float64) string {
 	if ms < 999.5 {
 		return strconv.FormatFloat(max(ms, 1), 'f', 0, 64) + " ms"
 	}

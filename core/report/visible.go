@@ -9,7 +9,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 )
 
-// cacheMetrics are those whose change over one request would count its cache hit.
+// cacheMetrics are the metrics whose change over one request would reveal the size of its cache hit.
 var cacheMetrics = []string{
 	"llamacpp:prompt_tokens_total", "llamacpp:prompt_tokens_cached_total", "tacho_cache_lost_tokens_total", "tacho_kv_cache_used_tokens",
 	"tacho_cache_known_tokens_total",
@@ -17,12 +17,12 @@ var cacheMetrics = []string{
 
 const waitMetric = "tacho_request_wait_seconds_total"
 
-// hiddenWaits gives, for each wait that tells of a hit, the one that takes it in, as in [Explain.withoutCache].
+// hiddenWaits maps each wait that reveals a cache hit to the wait that it is added to, as in [Explain.withoutCache].
 var hiddenWaits = map[string]string{"restore": "prepare", "prefix": "busy"}
 
-// Handler serves the series of those models, or of all if it is given none. A caller that is limited to
-// some models gets nothing about the whole server either, since that tells of the others.
-// Only an admin gets the series that would count a hit which is hidden or withheld.
+// Handler serves the series of those models, or of all models if there are none. A caller that is limited to some
+// models gets no server-wide series, since those reveal the others. Only an admin gets the series that would reveal a
+// hidden or withheld cache hit.
 func (r *Reporter) Handler(models []string, admin bool) http.Handler {
 	hidesCache := func(model string) bool {
 		_, shared := r.Metrics.shared.Load(model)

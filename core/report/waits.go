@@ -6,8 +6,8 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// divideQueue names the parts of the queue, which are those of the prompt that began first. A further choice will not do,
-// as it was held back until its prompt had been admitted.
+// divideQueue sets the parts of the queue time, from the prompt that began first. Further choices are skipped, since
+// they were held back until their prompt had been admitted.
 func (f *Figures) divideQueue(sequences []Sequence) {
 	var first *Sequence
 	for i := range sequences {
@@ -22,11 +22,12 @@ func (f *Figures) divideQueue(sequences []Sequence) {
 	f.Waited, f.Bandwidth = first.Waited, first.Bandwidth
 	waited, begun := f.Waited.Swap+f.Waited.Load, first.begun()
 	prepare := first.Start - waited
-	// Only an engine that names its waits shows that the rest was the way there. Any other may hide a queue in it.
+	// If the engine reports its own waits, the rest of the time was the call's way to it. Otherwise a queue may be
+	// hidden in that time.
 	if own, named := t.Prepare.Get(); named {
 		prepare = begun - waited - t.Queue.Or(0) + own
 	}
-	left := budget(f.Queue.Or(begun) - waited)
+	left := remainder(f.Queue.Or(begun) - waited)
 	f.Restore, f.Prefix, f.Busy, f.Prepare = left.take(t.Restore), left.take(t.Prefix), left.take(t.Busy), left.take(sdk.Some(prepare))
 }
 
@@ -38,21 +39,22 @@ func (s *Sequence) beganBefore(other *Sequence) bool {
 	return s.begun() < other.begun()
 }
 
-// budget is the time that a phase has left for its parts.
-type budget time.Duration
+// remainder is the time of a phase that has not yet been given to one of its parts.
+type remainder time.Duration
 
-func (b *budget) take(part sdk.Opt[time.Duration]) sdk.Opt[time.Duration] {
+func (b *remainder) take(part sdk.Opt[time.Duration]) sdk.Opt[time.Duration] {
 	d, known := part.Get()
 	if !known {
 		return part
 	}
 	d = max(min(d, time.Duration(*b)), 0)
-	*b -= budget(d)
+	*b -= remainder(d)
 	return sdk.Some(d)
 }
 
-// dividePhases names what others took of the prefill and the decoding, of which overlap was both at once.
-// An engine sees each sequence as a request, so what they took from each other is left out.
+// dividePhases sets how much of the prefill and of the decoding went to other requests. overlap is the time during
+// which the request was in both phases. An engine sees each sequence as a request, so the time that this request's
+// sequences took from each other is left out.
 func (f *Figures) dividePhases(sequences []Sequence, overlap time.Duration) {
 	var (
 		promptWait, others, preempted, batch, share mean
@@ -74,9 +76,9 @@ func (f *Figures) dividePhases(sequences []Sequence, overlap time.Duration) {
 		share.add(t.BandwidthShare, float64(max(t.DecodeTokens, 1)))
 	}
 	prefill, decode := f.Prefill.Or(0), f.Decode.Or(0)
-	left := budget(prefill - computing)
+	left := remainder(prefill - computing)
 	f.PrefillWait = left.take(promptWait.of(prefill, 0))
-	left = budget(decode)
+	left = remainder(decode)
 	f.Preempted, f.OthersPrefill = left.take(preempted.of(decode, 0)), left.take(others.of(decode, overlap))
 	f.BatchSize, f.BandwidthShare = batch.value(), share.value()
 }
@@ -107,7 +109,7 @@ func (m mean) value() sdk.Opt[float64] {
 	return sdk.Some(m.sum / max(m.weight, 1))
 }
 
-// of is that share of a whole, less some.
+// of returns the mean share of whole, minus less.
 func (m mean) of(whole, less time.Duration) sdk.Opt[time.Duration] {
 	if share, ok := m.value().Get(); ok {
 		return sdk.Some(time.Duration(share*float64(whole)+0.5) - less)

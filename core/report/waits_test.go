@@ -15,7 +15,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// waiting has each wait, and is heard to begin at 1,105 ms: 3 ms later than its engine's clock gives.
+// waiting has every kind of wait. The server sees it begin at 1,105 ms, which is 3 ms later than by its engine's clock.
 func waiting() Sequence {
 	s := sequence(800, 50, 1000, 51)
 	s.Start, s.Waited, s.Output = 302*time.Millisecond, ModelWait{100 * time.Millisecond, 200 * time.Millisecond}, 1155*time.Millisecond

@@ -1,10 +1,11 @@
-// Package backendtest checks that an engine keeps the contract of package sdk. It drives the engine in a process
-// of its own, as Tacho does.
+// Package backendtest checks that an engine keeps the contract of package sdk. It drives the engine in a process of its
+// own, as Tacho does.
 //
 // [Test] is the one call for an engine in Go. [Run] takes a program in any language, and "tacho plugin test" calls it.
 //
-// No check needs a clever model or a fast machine. One that cannot tell whether the engine is right is skipped,
-// and says why.
+// No check needs a clever model or a fast machine. Greedy text can differ between runs, and machines stall. So a check
+// fails only on a result that cannot be right, or on a doubtful one that recurs. One that cannot tell is skipped, and
+// says why.
 package backendtest
 
 import (
@@ -63,12 +64,13 @@ type check struct {
 
 // The traits of a check.
 const (
-	// generates marks one that needs a model that writes text.
+	// generates marks a check that needs a model that writes text.
 	generates = 1 << iota
-	// ability marks one of something that an engine declares.
+	// ability marks a check of an ability that an engine declares.
 	ability
 )
 
+// checks run in this order. Each needs a broken engine in faults_test.go that fails it and no other.
 var checks = []check{
 	{"open", (*session).checkOpen, 0},
 	{"description", (*session).checkDescription, 0},

@@ -50,8 +50,8 @@ func together[V any](t *testing.T, cases map[string]V, test func(*testing.T, str
 	require.NoError(t, group.Wait())
 }
 
-// spared names the checks that a fault is not put through. The first fault of each check shows that no other fails
-// with it, and the rest meet only their own, unless that reads the others' replies.
+// spared names the checks to skip for a fault. The first fault of each check runs them all, to show that no other
+// fails. The rest run only their own check, unless that one reads the others' replies.
 func spared(name string) (skip []string) {
 	own := faults[name].check
 	first := ""

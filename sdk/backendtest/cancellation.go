@@ -8,7 +8,8 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// A reply may end before its cancellation arrives. One that goes on for this many deltas and this long has had time.
+// A reply may end before its cancellation arrives. One that runs for this many more deltas, and for this long, has
+// ignored it.
 const (
 	deltasToNotice = 16
 	timeToNotice   = 500 * time.Millisecond
@@ -36,7 +37,7 @@ func (s *session) checkCancellation(ctx context.Context) error {
 	return skip("the replies ended before they could be cancelled")
 }
 
-// checkAfterCancelling would hang on an engine that loses a place to each cancelled request.
+// checkAfterCancelling would hang on an engine that leaks a slot with each cancelled request.
 func (s *session) checkAfterCancelling(ctx context.Context) error {
 	for range min(max(s.info.Parallel, 1), 8) {
 		if _, err := s.cancelAt(ctx, func(sdk.Event) bool { return true }); err != nil {

@@ -8,7 +8,8 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// checkDurations rests on the engine's phases lying inside what the host saw, however slow either is.
+// checkDurations checks that the engine's phases fit inside the times that the host saw, which holds however slow
+// either is.
 func (s *session) checkDurations(context.Context) error {
 	// Some servers round to hundredths of a second, and another machine's clock may run a little fast.
 	exceeds := func(claimed, seen time.Duration) bool { return claimed > seen+seen/100+15*time.Millisecond }
@@ -53,7 +54,8 @@ func (s *session) checkDurations(context.Context) error {
 // span is a phase by the engine's clock, and by the host's.
 type span struct{ claimed, seen time.Duration }
 
-// mostlyShort needs three spans in four to be far out, as a busy machine delays any one of them.
+// mostlyShort reports that three spans in four are far shorter than the host saw. A busy machine may delay any single
+// one.
 func mostlyShort(spans []span, transit time.Duration) bool {
 	short := 0
 	for _, s := range spans {

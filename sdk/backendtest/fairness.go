@@ -9,31 +9,31 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// maxFlooded is the most places for which a flood is still quick.
+// maxFlooded is the most slots for which filling the queue is still quick.
 const maxFlooded = 16
 
-// checkFairShare goes by the order in which replies begin, and not by how soon.
+// checkFairShare judges by the order in which replies begin, and not by how soon.
 func (s *session) checkFairShare(ctx context.Context) error {
-	places := s.info.Parallel
+	slots := s.info.Parallel
 	switch {
 	case !s.info.Abilities.FairShare:
 		return notDeclared
-	case places == 0 || places > maxFlooded:
+	case slots == 0 || slots > maxFlooded:
 		return skip(fmt.Sprintf("filling the queue needs an Info.Parallel of 1 to %d", maxFlooded))
 	}
 	const attempts = 3
 	var before, after int
 	for range attempts {
 		var err error
-		switch before, after, err = s.joinFlood(ctx, 4*places+8); {
+		switch before, after, err = s.joinFlood(ctx, 4*slots+8); {
 		case is(err, sdk.Overloaded):
 			return skip("the engine refuses requests rather than queue them")
 		case err != nil:
 			return err
-		// Those that got their places together may begin in any order.
-		case after > places:
+		// Requests that got their slots together may begin in any order.
+		case after > slots:
 			return nil
-		case before < 2*places+4:
+		case before < 2*slots+4:
 			return skip("the queue emptied before a second tenant could join it")
 		}
 	}
@@ -41,8 +41,9 @@ func (s *session) checkFairShare(ctx context.Context) error {
 		before-after, before)
 }
 
-// joinFlood sends one tenant's requests and, once one of them has ended, another's. It returns how many of the first's had yet to begin
-// when that was sent, and when it began. If it may have been held up on its way to the engine, before is 0.
+// joinFlood sends size requests for one tenant and, once one of them has ended, one for a second tenant. It returns how
+// many of the first tenant's were still waiting when the second's was sent, and when it began. before is 0 if the
+// second's may have been delayed on its way to the engine.
 func (s *session) joinFlood(ctx context.Context, size int) (before, after int, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	var (

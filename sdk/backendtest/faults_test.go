@@ -84,10 +84,10 @@ var faults = map[string]fault{
 		return nil
 	})}},
 
-	"serves one at a time": {"concurrency", "should wait, or get Overloaded", variant{around: crowded(func(*sdk.Request, sdk.Prompt) error {
+	"serves one at a time": {"concurrency", "should wait, or get Overloaded", variant{around: whenConcurrent(func(*sdk.Request, sdk.Prompt) error {
 		return errors.New("busy")
 	})}},
-	"shares a prompt": {"concurrency", "state apart", variant{around: crowded(func(r *sdk.Request, first sdk.Prompt) error {
+	"shares a prompt": {"concurrency", "state apart", variant{around: whenConcurrent(func(r *sdk.Request, first sdk.Prompt) error {
 		r.Prompt = first
 		return nil
 	}), result: func(_ *sdk.Request, r *sdk.Result) { r.Usage, r.Timings.DecodeTokens = sdk.Usage{}, 0 }}},

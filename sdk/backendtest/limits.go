@@ -12,7 +12,7 @@ const (
 	// largestContextToFill bounds the prefill that the suite costs, and largestContextToOverflow the size of a request.
 	largestContextToFill     = 1024
 	largestContextToOverflow = 1 << 22
-	// mostWordsInAToken is how an engine that does not count is held to a limit.
+	// mostWordsInAToken turns a limit in tokens into one in words, for an engine that does not count.
 	mostWordsInAToken = 3
 )
 

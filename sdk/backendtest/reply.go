@@ -10,7 +10,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// openings invite any model to go on. Each has another length, and another first word.
+// openings are prompts that any model continues. They differ in length and in their first word.
 var openings = []string{
 	"Once upon a time, in a small town by the sea, there lived an old sailor who told long stories about",
 	"Here is a list of twenty things that everyone should pack before they leave for a long walk in the mountains, and the first of them is",
@@ -21,7 +21,7 @@ var openings = []string{
 // longText fills several blocks of a prefix cache, in about 100 tokens.
 var longText = strings.Join(openings, ". ")
 
-// prompt begins as Tacho's do.
+// prompt begins with BOS if the model wants one, as Tacho's prompts do.
 func (s *session) prompt(text string) sdk.Prompt {
 	if vocab := s.info.Vocab; vocab.AddBOS {
 		return sdk.Prompt{{Control: vocab.BOS}, {Text: text}}
@@ -111,7 +111,7 @@ func (s *session) record(r *reply) {
 
 func is(err error, kind sdk.ErrorKind) bool { return err != nil && sdk.AsError(err).Kind == kind }
 
-// refused holds a call on bad input to an error of that kind.
+// refused checks that a call with bad input failed with an error of that kind.
 func refused(input string, err error, want sdk.ErrorKind) error {
 	switch {
 	case err == nil:

@@ -21,8 +21,8 @@ type session struct {
 	process *launch.Process
 	backend sdk.Backend
 	info    sdk.Info
-	// halted says why no more checks can run, and mute why none that generates can.
-	halted, mute skip
+	// halted says why no more checks can run, and noText why those that generate text cannot.
+	halted, noText skip
 
 	recording sync.Mutex
 	replies   []*reply
@@ -34,15 +34,15 @@ func newSession(command []string, c Config) *session {
 	return s
 }
 
-// run holds a check to the timeout, and notices a crash.
+// run runs a check under the timeout, and notices a crash.
 func (s *session) run(ctx context.Context, c check) error {
 	switch {
 	case s.halted != "":
 		return s.halted
 	case slices.Contains(s.Skip, c.name):
 		return skip("left out on request")
-	case c.traits&generates != 0 && s.mute != "":
-		return s.mute
+	case c.traits&generates != 0 && s.noText != "":
+		return s.noText
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()

@@ -16,8 +16,9 @@ const (
 	errCannotTell = skip("the greedy replies were too short, or did not repeat")
 )
 
-// checkStops takes its stop strings from a greedy reply, and asks for that again. It may not come out the same, so
-// only a stop string in the text fails at once. Any other fault is a doubt, which must recur and never be cleared.
+// checkStops takes its stop strings from a greedy reply, and asks for that reply again. It may not come out the same,
+// so only a stop string in the text fails at once. Any other fault is a doubt, which fails only if it recurs and the
+// trial never passes.
 func (s *session) checkStops(ctx context.Context) error {
 	trials := []func(context.Context, *reply) (doubt, err error){s.stopInsideAToken, s.stopAcrossTokens, s.stopThatNeverEnds}
 	doubts, passed := make([][]error, len(trials)), map[int]bool{}

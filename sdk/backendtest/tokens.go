@@ -34,10 +34,10 @@ func (s *session) checkTokenizer(ctx context.Context) error {
 		return fmt.Errorf("in Detokenize: %w", err)
 	}
 	// An embedding model's tokenizer may not keep white space.
-	if len(pieces) != len(ids) || s.mute == "" && !bytes.Contains(slices.Concat(pieces...), []byte(text)) {
+	if len(pieces) != len(ids) || s.noText == "" && !bytes.Contains(slices.Concat(pieces...), []byte(text)) {
 		return fmt.Errorf("%q became the ids %v, and those the pieces %q. Give each id its bytes", text, ids, pieces)
 	}
-	if err := s.checkControlTokens(ctx); err != nil || s.mute != "" {
+	if err := s.checkControlTokens(ctx); err != nil || s.noText != "" {
 		return err
 	}
 	request := s.request("", 1)
@@ -155,13 +155,13 @@ func (s *session) checkLogitBias(ctx context.Context) error {
 }
 
 func (s *session) checkIgnoreEOS(ctx context.Context) error {
-	able := s.info.Abilities
-	if !able.IgnoreEOS {
+	abilities := s.info.Abilities
+	if !abilities.IgnoreEOS {
 		return notDeclared
 	}
 	request := s.longRequest("Reply with one word only.", 24)
 	// Where it can, the request makes sure that the model would rather end.
-	if eos := s.info.Vocab.EOS; able.LogitBias && able.Tokenizer && slices.Contains(s.info.Vocab.Control, eos) {
+	if eos := s.info.Vocab.EOS; abilities.LogitBias && abilities.Tokenizer && slices.Contains(s.info.Vocab.Control, eos) {
 		ids, err := s.tokenize(ctx, sdk.Prompt{{Control: eos}})
 		if err != nil || len(ids) == 0 {
 			return err

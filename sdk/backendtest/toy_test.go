@@ -86,7 +86,7 @@ func candidates(n int) (top []sdk.Candidate) {
 
 var toyLanguages = map[sdk.ConstraintKind]string{sdk.JSONSchema: `{"q": "zx"}`, sdk.Regex: "qzzx", sdk.GBNF: "qxz"}
 
-// next is the reply's token at that place.
+// next is the reply's token at that position.
 func next(r *sdk.Request, prompt uint32, at int) int32 {
 	if text, constrained := toyLanguages[r.Constraint.Kind]; constrained && at < len(text) {
 		return int32(text[at])

@@ -49,10 +49,10 @@ func (v *variant) serve() {
 }
 
 func toyPlugin(b sdk.Backend) sdk.Plugin {
-	able := b.Info().Abilities
-	able.Tokenizer, able.Scorer, able.Stats, able.Embedder, able.Reranker = true, true, true, true, true
+	abilities := b.Info().Abilities
+	abilities.Tokenizer, abilities.Scorer, abilities.Stats, abilities.Embedder, abilities.Reranker = true, true, true, true, true
 	return sdk.Plugin{
-		Name: "toy", Version: "1", Abilities: able,
+		Name: "toy", Version: "1", Abilities: abilities,
 		Open: func(context.Context, sdk.OpenRequest) (sdk.Backend, error) { return b, nil },
 	}
 }
@@ -155,8 +155,8 @@ func stopping(match func(piece, text, stop string) (shown string, matched bool))
 	}
 }
 
-// crowded changes a request that has others beside it.
-func crowded(change func(r *sdk.Request, first sdk.Prompt) error) func(generator) generator {
+// whenConcurrent changes a request that has others beside it.
+func whenConcurrent(change func(r *sdk.Request, first sdk.Prompt) error) func(generator) generator {
 	var first atomic.Pointer[sdk.Request]
 	return func(generate generator) generator {
 		return func(ctx context.Context, r *sdk.Request, emit emitter) (sdk.Result, error) {
@@ -175,7 +175,7 @@ func crowded(change func(r *sdk.Request, first sdk.Prompt) error) func(generator
 	}
 }
 
-// sharing claims FairShare, and has a queue for its two places.
+// sharing claims FairShare, and has a queue for its two slots.
 func sharing(request func(*sdk.Request)) variant {
 	var gate fair.Gate
 	gate.Resize(2)

@@ -30,7 +30,7 @@ func (s *sequence) Ticket() *Ticket { return s.ticket }
 // model gives each of its running sequences an equal part of each step.
 type model struct {
 	Ledger
-	places   int
+	slots    int
 	preempts bool
 	// resumption is what it costs to go on after a preemption.
 	resumption       time.Duration
@@ -39,8 +39,8 @@ type model struct {
 	preemptions, ids int
 }
 
-func newModel(places int) *model {
-	return &model{places: places, preempts: true, used: map[string]time.Duration{}}
+func newModel(slots int) *model {
+	return &model{slots: slots, preempts: true, used: map[string]time.Duration{}}
 }
 
 // ask adds a request of n sequences, and returns the first.
@@ -66,7 +66,7 @@ func move(s *sequence, from, to *[]*sequence) {
 func (m *model) step() {
 	for len(m.waiting) > 0 {
 		s := Next(Contenders(m.waiting))
-		if len(m.running) == m.places {
+		if len(m.running) == m.slots {
 			waiter, victim, ok := Preemption(m.running, m.waiting)
 			if !ok || !m.preempts {
 				break
@@ -106,7 +106,7 @@ func (m *model) run(d time.Duration) map[string]float64 {
 	return shares
 }
 
-// wait returns how long a sequence takes to get a place.
+// wait returns how long a sequence takes to get a slot.
 func (m *model) wait(t *testing.T, s *sequence) (waited time.Duration) {
 	for needed := s.steps; ; waited += step {
 		if m.step(); s.steps < needed {
@@ -117,28 +117,28 @@ func (m *model) wait(t *testing.T, s *sequence) (waited time.Duration) {
 }
 
 func TestTenantsGetEqualCompute(t *testing.T) {
-	for _, places := range []int{1, 2, 3, 8, 16} {
+	for _, slots := range []int{1, 2, 3, 8, 16} {
 		for _, preempts := range []bool{true, false} {
-			m := newModel(places)
+			m := newModel(slots)
 			m.preempts = preempts
 			m.flood("many and long", normal, 50, 400)
 			m.run(time.Minute) // What nobody else wanted is not held against it.
-			m.flood("few and short", normal, 2*places, 7)
+			m.flood("few and short", normal, 2*slots, 7)
 			m.flood("between", normal, 20, 90)
 			for name, share := range m.run(2 * time.Minute) {
-				require.InDelta(t, 1.0/3, share, 0.03, "%s, on %d places, preempts: %v", name, places, preempts)
+				require.InDelta(t, 1.0/3, share, 0.03, "%s, on %d slots, preempts: %v", name, slots, preempts)
 			}
 		}
 	}
 }
 
-func TestEndlessRepliesTakeTurns(t *testing.T) {
-	for _, places := range []int{1, 3, 8} {
-		m := newModel(places)
-		m.flood("a", normal, places, 1<<30)
-		m.flood("b", normal, places, 1<<30)
+func TestEndlessRepliesShareASlot(t *testing.T) {
+	for _, slots := range []int{1, 3, 8} {
+		m := newModel(slots)
+		m.flood("a", normal, slots, 1<<30)
+		m.flood("b", normal, slots, 1<<30)
 		require.InDelta(t, 0.5, m.run(time.Minute)["a"], 0.03)
-		require.LessOrEqual(t, m.preemptions, 60*places)
+		require.LessOrEqual(t, m.preemptions, 60*slots)
 	}
 }
 
@@ -156,9 +156,9 @@ func TestOneTenantIsServedInOrderAndNeverPreempted(t *testing.T) {
 }
 
 func TestALightTenantNeverWaitsForAFlood(t *testing.T) {
-	// A tenant's only place is its own for a slice.
-	for places, wait := range map[int]time.Duration{1: slice, 2: 0, 8: 0} {
-		m := newModel(places)
+	// A tenant's only slot is its own for a time slice.
+	for slots, wait := range map[int]time.Duration{1: timeSlice, 2: 0, 8: 0} {
+		m := newModel(slots)
 		m.flood("flood", normal, 100, 1000)
 		for range 20 {
 			m.run(3 * time.Second)
@@ -171,7 +171,7 @@ func TestUnusedComputeEarnsNoLargeCredit(t *testing.T) {
 	m := newModel(8)
 	m.flood("flood", normal, 20, 50)
 	m.flood("single", normal, 1, 50)
-	require.InDelta(t, 1.0/8, m.run(2 * time.Minute)["single"], 0.01, "one request can use only one place")
+	require.InDelta(t, 1.0/8, m.run(2 * time.Minute)["single"], 0.01, "one request can use only one slot")
 	m.flood("single", normal, 100, 50)
 	require.InDelta(t, 0.5, m.run(10 * time.Second)["flood"], 0.05)
 }
@@ -226,16 +226,16 @@ func TestHigherPriorityPreemptsAtOnce(t *testing.T) {
 }
 
 func TestLowerPrioritiesNeverStarve(t *testing.T) {
-	for _, places := range []int{1, 8} {
+	for _, slots := range []int{1, 8} {
 		for _, preempts := range []bool{true, false} {
-			m := newModel(places)
+			m := newModel(slots)
 			m.preempts = preempts
 			m.flood("high", high, 12, 100)
 			m.flood("normal", normal, 9, 200)
 			m.flood("low", low, 9, 200)
 			shares := m.run(5 * time.Minute)
-			require.InDelta(t, 0.05, shares["normal"], 0.015, "%d places, preempts: %v", places, preempts)
-			require.InDelta(t, 0.05, shares["low"], 0.015, "%d places, preempts: %v", places, preempts)
+			require.InDelta(t, 0.05, shares["normal"], 0.015, "%d slots, preempts: %v", slots, preempts)
+			require.InDelta(t, 0.05, shares["low"], 0.015, "%d slots, preempts: %v", slots, preempts)
 		}
 	}
 }
@@ -271,11 +271,11 @@ func TestWhoPrefills(t *testing.T) {
 	require.Empty(t, Prefilling(list(behind), list(urgent)))
 	require.Equal(t, list(behind), Prefilling(list(behind), list(ahead)))
 
-	for range 2 * tithe * turn / time.Second {
+	for range 2 * starvationRatio * quantum / time.Second {
 		urgent.ticket.Use(time.Second)
 		m.Elapse(time.Second)
 	}
-	require.Equal(t, list(behind), Prefilling(list(behind, urgent), list(urgent)), "its turn has come")
+	require.Equal(t, list(behind), Prefilling(list(behind, urgent), list(urgent)), "its priority is due")
 }
 
 func TestTheMostServedMakesRoom(t *testing.T) {
@@ -300,7 +300,7 @@ func TestIdleTenantsAreForgotten(t *testing.T) {
 	require.Less(t, len(m.classes[1].tenants), 3)
 }
 
-func TestAPlaceThatWouldIdleGoesToAnother(t *testing.T) {
+func TestASlotThatWouldIdleGoesToAnother(t *testing.T) {
 	m := newModel(8)
 	reader, writer := m.ask("reader", normal, 1, 1), m.ask("writer", normal, 1, 1)
 	reader.ticket.Take()

@@ -9,31 +9,32 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Gate shares the places of a model that would take requests in order of arrival. It holds back those that find none free,
-// and cannot take one away again. It sees no steps, so the sequences that run are charged equal parts of the time that passes.
-// The zero value holds nothing back. It is safe for concurrent use.
+// Gate shares out the slots of an engine that would serve requests in order of arrival. It holds a request back until a
+// slot is free, and cannot preempt. It does not see the engine's steps, so it charges the running sequences equal parts
+// of the elapsed time. The zero value holds nothing back. It is safe for concurrent use.
 type Gate struct {
 	mu               sync.Mutex
-	places           int
+	slots            int
 	ledger           Ledger
 	charged          time.Time
-	running, waiting []*entrant
+	running, waiting []*gateEntry
 }
 
-// leastCharge spares a server of many short requests from going through all of them at each change.
-const leastCharge = time.Millisecond
+// minCharge is the least time that is charged at once. With many short requests, charging all of them at every change
+// would be slow.
+const minCharge = time.Millisecond
 
-type entrant struct {
+type gateEntry struct {
 	ticket   *Ticket
 	admitted chan struct{}
 }
 
-func (e *entrant) Ticket() *Ticket { return e.ticket }
+func (e *gateEntry) Ticket() *Ticket { return e.ticket }
 
-// Resize sets the number of places. With 0 there is no limit.
-func (g *Gate) Resize(places int) { g.change(func() { g.places = places }) }
+// Resize sets the number of slots. With 0 there is no limit.
+func (g *Gate) Resize(slots int) { g.change(func() { g.slots = slots }) }
 
-// Flush lets all in that wait now, beyond the number of places.
+// Flush admits every waiting request, even beyond the number of slots.
 func (g *Gate) Flush() {
 	g.change(func() {
 		for len(g.waiting) > 0 {
@@ -42,11 +43,11 @@ func (g *Gate) Flush() {
 	})
 }
 
-// Generate makes the call once the request has a place, and adds any wait to the timings of its deltas and its result.
+// Generate makes the call once the request has a slot, and adds any wait to the timings of its deltas and its result.
 func (g *Gate) Generate(
 	ctx context.Context, r *sdk.Request, emit func(sdk.Event) error, call func(emit func(sdk.Event) error) (sdk.Result, error),
 ) (sdk.Result, error) {
-	e, arrived := &entrant{admitted: make(chan struct{})}, time.Now()
+	e, arrived := &gateEntry{admitted: make(chan struct{})}, time.Now()
 	g.change(func() { e.ticket, g.waiting = g.ledger.Join(r.Tenant, r.Priority, r.ID), append(g.waiting, e) })
 	defer g.change(func() {
 		e.ticket.Leave()
@@ -81,13 +82,13 @@ func afterWaiting(t sdk.Timings, waited time.Duration) sdk.Timings {
 	return t
 }
 
-// change brings the accounts up to date, applies the change, and fills the free places.
+// change charges the elapsed time, applies the change, and fills the free slots.
 func (g *Gate) change(apply func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if now := time.Now(); len(g.running) == 0 {
 		g.charged = now
-	} else if passed := now.Sub(g.charged); passed >= leastCharge {
+	} else if passed := now.Sub(g.charged); passed >= minCharge {
 		for _, e := range g.running {
 			e.ticket.Use(passed / time.Duration(len(g.running)))
 		}
@@ -95,17 +96,17 @@ func (g *Gate) change(apply func()) {
 		g.charged = now
 	}
 	apply()
-	for len(g.waiting) > 0 && (g.places == 0 || len(g.running) < g.places) {
+	for len(g.waiting) > 0 && (g.slots == 0 || len(g.running) < g.slots) {
 		g.admit(Next(Contenders(g.waiting)))
 	}
 }
 
-func (g *Gate) admit(e *entrant) {
+func (g *Gate) admit(e *gateEntry) {
 	e.ticket.Take()
 	g.running, g.waiting = append(g.running, e), without(g.waiting, e)
 	close(e.admitted)
 }
 
-func without(all []*entrant, e *entrant) []*entrant {
-	return slices.DeleteFunc(all, func(other *entrant) bool { return other == e })
+func without(all []*gateEntry, e *gateEntry) []*gateEntry {
+	return slices.DeleteFunc(all, func(other *gateEntry) bool { return other == e })
 }

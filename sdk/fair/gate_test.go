@@ -16,7 +16,7 @@ import (
 
 type gateEmitter = func(sdk.Event) error
 
-// gated is a model behind a gate. It adds up the time for which each tenant has held places.
+// gated is a model behind a gate. It adds up the time for which each tenant has held slots.
 type gated struct {
 	fair.Gate
 	sync.WaitGroup
@@ -24,13 +24,13 @@ type gated struct {
 	held map[string]time.Duration
 }
 
-func newGated(places int) *gated {
+func newGated(slots int) *gated {
 	g := &gated{held: map[string]time.Duration{}}
-	g.Resize(places)
+	g.Resize(slots)
 	return g
 }
 
-// ask takes that long once it has a place, and returns how long it waited.
+// ask takes that long once it has a slot, and returns how long it waited.
 func (g *gated) ask(ctx context.Context, r sdk.Request, takes time.Duration) time.Duration {
 	result, _ := g.Generate(ctx, &r, nil, func(gateEmitter) (sdk.Result, error) {
 		time.Sleep(takes)
@@ -75,20 +75,20 @@ func TestGateServesANewcomerNext(t *testing.T) {
 	}
 }
 
-func TestGateSharesTimeAndLeavesNoPlaceIdle(t *testing.T) {
+func TestGateSharesTimeAndLeavesNoSlotIdle(t *testing.T) {
 	const length = 10 * time.Minute
-	for _, places := range []int{1, 4} {
+	for _, slots := range []int{1, 4} {
 		for priority, share := range map[sdk.Priority][2]float64{sdk.PriorityNormal: {0.48, 0.52}, sdk.PriorityLow: {0.03, 0.08}} {
 			synctest.Test(t, func(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), length)
 				defer cancel()
-				g := newGated(places)
+				g := newGated(slots)
 				g.flood(ctx, 50, sdk.Request{Tenant: "long", Priority: priority}, 3*time.Second)
 				g.flood(ctx, 8, sdk.Request{Tenant: "short"}, 170*time.Millisecond)
 				g.Wait()
 				total := g.held["long"] + g.held["short"]
-				require.GreaterOrEqual(t, total, time.Duration(places)*length)
-				require.InDelta(t, (share[0]+share[1])/2, float64(g.held["long"])/float64(total), (share[1]-share[0])/2, "%d places, %v", places, priority)
+				require.GreaterOrEqual(t, total, time.Duration(slots)*length)
+				require.InDelta(t, (share[0]+share[1])/2, float64(g.held["long"])/float64(total), (share[1]-share[0])/2, "%d slots, %v", slots, priority)
 			})
 		}
 	}
@@ -100,9 +100,9 @@ func TestGateResizes(t *testing.T) {
 		for range cap(waits) {
 			g.Go(func() { waits <- g.ask(t.Context(), sdk.Request{}, time.Minute) })
 		}
-		for _, places := range []int{3, 2, 0} {
+		for _, slots := range []int{3, 2, 0} {
 			time.Sleep(time.Second)
-			g.Resize(places)
+			g.Resize(slots)
 		}
 		for _, seconds := range []time.Duration{0, 1, 1, 3, 3} {
 			require.Equal(t, seconds*time.Second, <-waits)
@@ -142,7 +142,7 @@ func TestGateReportsItsWait(t *testing.T) {
 				return delta, result
 			}
 			delta, result := ask(t.Context())
-			require.Equal(t, [2]sdk.Timings{c.told, c.told}, [2]sdk.Timings{delta, result.Timings}, "a free place changes nothing")
+			require.Equal(t, [2]sdk.Timings{c.told, c.told}, [2]sdk.Timings{delta, result.Timings}, "a free slot changes nothing")
 
 			g.Go(func() { g.ask(t.Context(), sdk.Request{}, 7*time.Second) })
 			synctest.Wait()

@@ -1,5 +1,13 @@
-// Package fair shares one model among tenants by the compute that they have used, and within a tenant among its requests.
-// A [Ledger] keeps the accounts. The policy, in policy.go, is pure functions of them. It is not public API.
+// Package fair shares one model among tenants by the compute that each has used, and within a tenant among its
+// requests. Start at [Ledger], which accounts for that use. The scheduling policy, in policy.go, is pure functions of
+// the ledger. It is not public API.
+//
+// Fairness is enforced by whoever owns the slots. Only a native engine's scheduler can preempt a request, and only the
+// upstream engine knows each replica's slots, so both declare FairShare and get every request at once. The server puts
+// a [Gate] in front of any other engine.
+//
+// The ledger discards use that kept nobody waiting. Use does not otherwise decay with time, since that would forget a
+// long request that could not be preempted.
 package fair
 
 import (
@@ -14,38 +22,39 @@ import (
 const (
 	// credit is the head start of a tenant that has been quiet over those that have been waiting.
 	credit = 500 * time.Millisecond
-	// A lower priority that waits earns one part of compute for each tithe parts that higher ones use,
-	// and spends it when it has a whole turn.
-	tithe = 19
-	turn  = 500 * time.Millisecond
+	// A lower priority that waits earns one part of compute for each starvationRatio parts that higher ones use. It
+	// spends them once they add up to a quantum.
+	starvationRatio = 19
+	quantum         = 500 * time.Millisecond
 )
 
 // Ledger is for one goroutine at a time. The zero value is empty, and must not be copied once it is used.
 type Ledger struct {
-	// now is the sum of what has elapsed.
+	// now is the ledger's own clock: the sum of the durations given to Elapse.
 	now      time.Duration
 	arrivals uint64
 	// classes are in order of priority, the highest first.
 	classes [3]class
-	// latest is whose sequence came last, and sharedUntil a minute after another's came before it.
-	latest      account
+	// latest is the tenant of the last sequence to join. sharedUntil is a minute after that last changed.
+	latest      tenantKey
 	sharedUntil time.Duration
 }
 
-type account struct {
+type tenantKey struct {
 	tenant   string
 	priority sdk.Priority
 }
 
-// Shared reports that several tenants or priorities have used the model lately, so that one may come at any moment.
+// Shared reports that several tenants or priorities have used the model lately, so another's request may arrive at any
+// moment.
 func (l *Ledger) Shared() bool { return l.now < l.sharedUntil }
 
 // class is the work of one priority.
 type class struct {
 	priority sdk.Priority
 	tenants  map[string]*tenant
-	places   int
-	// owed is what the class has earned by waiting. While due, it is spending that.
+	slots    int
+	// owed is the compute that the class has earned by waiting. due says that it is now spending that.
 	owed, dueSince time.Duration
 	due            bool
 }
@@ -54,32 +63,34 @@ type class struct {
 type tenant struct {
 	class   *class
 	arrival uint64
-	// used is its compute, less what has been forgiven to all.
-	used            time.Duration
-	tickets, places int
-	requests        map[string]*request
-	// clock is what a request would have used by now, had it always had an equal share of the tenant's. New ones start there.
+	// used is its compute, less what rebase has taken off every tenant's.
+	used           time.Duration
+	tickets, slots int
+	requests       map[string]*request
+	// clock is the tenant's virtual time: what a request would have used by now with an equal share of the tenant's
+	// compute. A new request starts at it.
 	clock time.Duration
-	// led is the length of the steps that it chose, beyond the least of those that run.
+	// led is the length of the steps that it chose, relative to the running tenant that has chosen least.
 	led time.Duration
-	// idling says that one of its places got none of the last step, so that another would be of no use to it yet.
+	// idling says that one of its running sequences got no part of the last step, so another slot would not help it
+	// yet.
 	idling bool
 	// These are of the current step.
 	spent      time.Duration
 	passedOver bool
 }
 
-func (t *tenant) waiting() bool { return t.tickets > t.places }
+func (t *tenant) waiting() bool { return t.tickets > t.slots }
 
 // request is the sequences of one API call.
 type request struct {
-	id              string
-	arrival         uint64
-	used            time.Duration
-	tickets, places int
+	id             string
+	arrival        uint64
+	used           time.Duration
+	tickets, slots int
 }
 
-// Ticket is one sequence's claim on the model. It waits, or holds a place.
+// Ticket is one sequence's entry in the ledger. The sequence either waits or holds a slot.
 type Ticket struct {
 	// PauseCost, if set, estimates what it would cost to preempt the sequence now and resume it.
 	PauseCost func() time.Duration
@@ -88,18 +99,18 @@ type Ticket struct {
 	tenant  *tenant
 	request *request
 	arrival uint64
-	placed  bool
-	// since is when it got its place. If it had been preempted, resumption is what it has cost to go on.
+	hasSlot bool
+	// since is when it got its slot. After a preemption, resumption is the time that resuming it has cost.
 	since, resumption time.Duration
 	preempted         bool
 }
 
 // Join adds a sequence that waits. Those with the same id are one request.
 func (l *Ledger) Join(tenantName string, priority sdk.Priority, id string) *Ticket {
-	if l.arrivals++; l.arrivals > 1 && l.latest != (account{tenantName, priority}) {
+	if l.arrivals++; l.arrivals > 1 && l.latest != (tenantKey{tenantName, priority}) {
 		l.sharedUntil = l.now + time.Minute
 	}
-	l.latest = account{tenantName, priority}
+	l.latest = tenantKey{tenantName, priority}
 	level := cmp.Compare(priority, sdk.PriorityNormal)
 	c := &l.classes[1-level]
 	if c.tenants == nil {
@@ -129,27 +140,27 @@ func (t *Ticket) Leave() {
 	}
 }
 
-// Take gives a waiting ticket a place.
+// Take gives a waiting ticket a slot.
 func (t *Ticket) Take() {
-	t.placed, t.since = true, t.ledger.now
+	t.hasSlot, t.since = true, t.ledger.now
 	t.count(1)
 }
 
 // GiveBack undoes Take.
 func (t *Ticket) GiveBack() {
-	if t.placed {
-		t.placed = false
+	if t.hasSlot {
+		t.hasSlot = false
 		t.count(-1)
 	}
 }
 
-func (t *Ticket) count(places int) {
-	t.request.places += places
-	t.tenant.places += places
-	t.tenant.class.places += places
+func (t *Ticket) count(slots int) {
+	t.request.slots += slots
+	t.tenant.slots += slots
+	t.tenant.class.slots += slots
 }
 
-// Preempt takes away the place of a sequence that has begun.
+// Preempt takes the slot away from a sequence that has begun.
 func (t *Ticket) Preempt() {
 	t.GiveBack()
 	t.preempted, t.resumption = true, 0
@@ -169,7 +180,7 @@ func (t *Ticket) Use(d time.Duration) {
 // Led counts a step that the sequence chose, as one of the [Leading].
 func (t *Ticket) Led(d time.Duration) { t.tenant.led += d }
 
-// PassOver says that a sequence with a place got none of the current step.
+// PassOver says that a sequence with a slot got no part of the current step.
 func (t *Ticket) PassOver() { t.tenant.passedOver = true }
 
 // Elapse ends a step that took that long.
@@ -181,7 +192,7 @@ func (l *Ledger) Elapse(d time.Duration) {
 		if c.levelLeads(); !c.due {
 			c.dueSince = l.now
 		}
-		own := c.forgive()
+		own := c.rebase()
 		c.earn(own, higher)
 		higher = demand{spent: higher.spent + own.spent, denied: higher.denied || own.denied}
 	}
@@ -191,7 +202,7 @@ func (l *Ledger) Elapse(d time.Duration) {
 func (c *class) levelLeads() {
 	least := time.Duration(math.MaxInt64)
 	for _, t := range c.tenants {
-		if t.places > 0 {
+		if t.slots > 0 {
 			least = min(least, t.led)
 		}
 	}
@@ -200,15 +211,16 @@ func (c *class) levelLeads() {
 	}
 }
 
-// demand is what some tenants spent in a step, and whether they had work that got nothing, or any work at all.
+// demand is what some tenants spent in a step. denied says that some of their work got no compute, and active that they
+// had any work.
 type demand struct {
 	spent          time.Duration
 	denied, active bool
 }
 
-// forgive lowers all accounts alike, until the least served of those that wait is only [credit] above a newcomer.
-// So being idle earns little, and compute that nobody else wanted is soon forgotten.
-func (c *class) forgive() (own demand) {
+// rebase lowers every tenant's use by the same amount, until the least served of the waiting tenants is only [credit]
+// above a newcomer. So being idle earns little, and use that kept nobody waiting is soon discarded.
+func (c *class) rebase() (own demand) {
 	var most, leastDenied time.Duration
 	for _, t := range c.tenants {
 		if t.waiting() || t.passedOver {
@@ -230,10 +242,11 @@ func (c *class) forgive() (own demand) {
 	return own
 }
 
-// earn keeps a lower priority from starving. Where it cannot be preempted it overdraws, and waits so much longer for its next turn.
+// earn keeps a lower priority from starving. If it cannot be preempted it overdraws, and then waits that much longer
+// for its next quantum.
 func (c *class) earn(own, higher demand) {
 	if c.owed -= own.spent; own.denied {
-		c.owed = min(c.owed+higher.spent/tithe, turn)
+		c.owed = min(c.owed+higher.spent/starvationRatio, quantum)
 	}
 	if !higher.denied {
 		c.owed = max(c.owed, 0)
@@ -241,5 +254,5 @@ func (c *class) earn(own, higher demand) {
 	if !own.active {
 		c.owed = min(c.owed, 0)
 	}
-	c.due = c.owed == turn || c.due && c.owed > 0
+	c.due = c.owed == quantum || c.due && c.owed > 0
 }

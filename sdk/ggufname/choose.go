@@ -76,7 +76,7 @@ func (f File) rank(float File) []int {
 	return rank
 }
 
-// Rank is a value's place in an order of preference. What the order lacks comes last.
+// Rank returns a value's index in an order of preference. A value that is not in it comes last.
 func Rank[T comparable](order []T, value T) int {
 	if i := slices.Index(order, value); i >= 0 {
 		return i

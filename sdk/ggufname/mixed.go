@@ -11,7 +11,8 @@ import (
 // This file is for a folder that may hold unrelated models. There, sizes and nearness prove less than in a repository.
 
 const (
-	// leastBits is below what any whole model spends on a weight, and far above the share of a head or an adapter.
+	// leastBits is fewer bits a weight than any whole model has, and far more than a head or an adapter has for each of
+	// the model's weights.
 	leastBits = 1
 	// mostAdapter is the largest file that is taken for an adapter or a matrix by its name alone.
 	mostAdapter = 1 << 30

@@ -1,5 +1,6 @@
-// Package ggufname chooses among GGUF files by their names and sizes. The server does that in a repository's listing,
-// and the ggml engine in a folder, and both must come to the same file.
+// Package ggufname tells by names and sizes which GGUF file is the model, its projector or its MTP head. The server
+// does that in a repository's listing and the ggml engine in a folder, and both must choose the same file. Start at
+// [List].
 //
 // It is not public API, and may change in any release. It is outside internal/ only because both of them use it.
 package ggufname

@@ -8,13 +8,13 @@ import (
 	"strings"
 )
 
-// The words that mark side files: those that are published beside a model, and are none.
+// These words mark side files: drafts, adapters, projectors and other files that are published beside a model.
 var (
 	draftWord   = regexp.MustCompile(`^(MTP|EAGLE3|DFLASH\d*|DSPARK)$`)
 	adapterWord = regexp.MustCompile(`^(LORA|ADAPTER)S?$`)
 	// Eagle is also the name of several models.
 	sideWord = regexp.MustCompile(draftWord.String() + "|" + adapterWord.String() + `|^(EAGLE\d*|IMATRIX|DRAFT|ASSISTANT|PROJECTOR)$`)
-	// looseType also finds what is no type of ggml's, such as IQ2XXS.
+	// looseType also matches names that are not ggml's types, such as IQ2XXS.
 	looseType = regexp.MustCompile(`^[IT]?Q\d`)
 	sizeWord  = regexp.MustCompile(`^\d+B$`)
 )
@@ -44,8 +44,8 @@ func (files Files) Models() Files {
 
 func bySize(a, b File) int { return cmp.Compare(a.Size, b.Size) }
 
-// isSmallBeside reports under half the parameters, going by sizes and types. A name without a type is taken
-// for a quantization of 4 bits, unless it adds a side word.
+// isSmallBeside reports that f has less than half the parameters of largest, judging by sizes and types. A name without
+// a type is assumed to have 4 bits a weight, or 8 if it adds a side word.
 func (f File) isSmallBeside(largest File) bool {
 	assumed := 4
 	if slices.ContainsFunc(words(f.Name), func(w string) bool { return sideWord.MatchString(w) && !slices.Contains(words(largest.Name), w) }) {
@@ -62,7 +62,8 @@ func (f File) isDraft() bool {
 	return draftWord.MatchString(words(path.Base(f.Name))[0]) || f.isIn(draftWord.MatchString)
 }
 
-// isMatrix tells an importance matrix from a model that was made with one, which has a type or dwarfs some other file.
+// isMatrix tells an importance matrix from a model that was quantized with one. Such a model has a type in its name, or
+// is far larger than some other file.
 func (f File) isMatrix(all Files) bool {
 	return slices.Contains(words(path.Base(f.Name)), "IMATRIX") && f.Type == "" && !f.has(looseType) && f.Size <= 2*slices.MinFunc(all, bySize).Size
 }

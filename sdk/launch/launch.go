@@ -1,4 +1,7 @@
-// Package launch is the host's end of the protocol: it starts an engine and drives it.
+// Package launch is the host's end of the protocol: it starts an engine and drives it. Start at [Start].
+//
+// Cancelling is a message, so that the partial result still arrives. For Generate the host closes its side of the
+// stream. Embed and Rerank are ended by a call to Cancel, and their error carries the counts.
 //
 // It is not public API, and may change in any release. It is outside internal/ only because both the server and
 // backendtest use it.
@@ -60,8 +63,8 @@ type Process struct {
 	kill      sync.Once
 }
 
-// Start runs an engine, which lives until [Process.Kill] or the end of this process. ctx bounds only the start.
-// A program that runs, and is no engine of this protocol, gives an [*sdk.Error].
+// Start runs an engine, which lives until [Process.Kill] or the end of this process. ctx bounds only the start. A
+// program that runs but does not speak this protocol gives an [*sdk.Error].
 func Start(ctx context.Context, c Command) (*Process, error) {
 	watched, lifeline, err := os.Pipe()
 	if err != nil {
@@ -181,7 +184,7 @@ func (p *Process) Kill() string {
 	return p.program.cmd.ProcessState.String()
 }
 
-// failure types the error of a call.
+// failure converts the error of a gRPC call to an [*sdk.Error], or to the error of ctx.
 func (p *Process) failure(ctx context.Context, err error) error {
 	if err == nil {
 		return nil

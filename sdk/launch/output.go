@@ -97,7 +97,7 @@ func (o *output) logEntry(line []byte) bool {
 	return true
 }
 
-// printable spells out what could forge a line of the log, or drive a terminal.
+// printable escapes the characters that could forge a line of the log, or control a terminal.
 func printable(text string) string {
 	var out []byte
 	for _, r := range text {

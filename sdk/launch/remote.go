@@ -94,7 +94,7 @@ func (p *Process) load(ctx context.Context, r sdk.OpenRequest, call loadCall) (*
 type remote struct {
 	*Process
 	info sdk.Info
-	// calls numbers those that Cancel can name.
+	// calls gives each Embed and Rerank the number by which Cancel names it.
 	calls atomic.Uint64
 }
 

@@ -25,7 +25,7 @@ type program struct {
 	announce  *io.PipeWriter
 	// firstLine was meant to be the handshake. Read it only once the program has ended.
 	firstLine string
-	// orphaned leaves it to the engine to take its children along.
+	// orphaned says that the engine must kill its own children, as it would if the host had died.
 	orphaned atomic.Bool
 	// ended is closed when the process has ended and its output has been read.
 	ended chan struct{}

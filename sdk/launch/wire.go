@@ -11,7 +11,7 @@ import (
 	"github.com/tacho/tacho/sdk/internal/wire"
 )
 
-// The wire*.go files convert what the host sends and receives. Their namesakes in sdk do the reverse.
+// The wire*.go files convert what the host sends and receives. The files of the same names in sdk do the reverse.
 
 func optFromWire[T, W wire.Number](p *W) sdk.Opt[T] {
 	if p == nil {

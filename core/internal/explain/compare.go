@@ -8,7 +8,7 @@ type newPrompt struct {
 	text []byte
 	// last has the index of the last chunk with each hash.
 	last map[uint32]int
-	// hashed is the stretch of the text that was last hashed, as many earlier prompts ask for the same.
+	// hashed caches the last range of the text that was hashed, since many earlier prompts need the same one.
 	hashed struct {
 		from, to int
 		hash     uint32
@@ -33,7 +33,8 @@ func indexPrompt(o outline, text []byte) *newPrompt {
 // overlap is what a prompt has in common with an earlier one, in bytes.
 type overlap struct {
 	*pastPrompt
-	// prefix is the beginning that they share, which is that many chunks. later is what they share past it.
+	// prefix is the length of their common beginning, and leading is the number of its chunks. later is the length of
+	// what they share after it.
 	prefix, leading, later int
 }
 
@@ -53,7 +54,7 @@ func (s *newPrompt) prefixWith(e *pastPrompt) overlap {
 
 func (s *newPrompt) addLater(l overlap) overlap {
 	for _, c := range l.chunks[l.leading:] {
-		// What the prompt has only within the prefix has not moved.
+		// A chunk that occurs only within the common prefix has not moved.
 		if i := s.last[c.hash]; int(s.chunks[i].end) > l.prefix {
 			l.later += int(s.chunks[i].end - s.chunks[i-1].end)
 		}
@@ -65,24 +66,25 @@ func (s *newPrompt) addLater(l overlap) overlap {
 // tokensIn estimates the tokens in that many bytes of the earlier prompt.
 func (l overlap) tokensIn(bytes int) int { return l.tokens * bytes / max(l.size(), 1) }
 
-// maxBytesPerToken is more bytes than plain prose has to the token. Nothing but an image has fewer than one.
+// maxBytesPerToken is more than plain prose has. Only an image has less than one byte for each token.
 const maxBytesPerToken = 6
 
 // cacheBlock is the most tokens that an engine which caches whole blocks is taken to round away.
 const cacheBlock = 16
 
-// leastTokens is what an engine that had the prefix would have reused, however the estimate errs.
+// leastTokens is a lower bound on what an engine would have reused if it still had the prefix, allowing for errors of
+// estimation.
 func (l overlap) leastTokens() int {
 	before, _ := slices.BinarySearch(l.images, l.prefix)
 	least := max(l.prefix-before*imageBytes, 0) / maxBytesPerToken
 	if before == len(l.images) {
 		least = max(least, l.tokens-(l.size()-l.prefix))
 	}
-	// An error on one side of a cut is an error on the other, so the shorter side is its scale.
+	// The estimate's error is the same on both sides of the cut, so it is proportional to the shorter side.
 	return min(least, l.tokensIn(l.prefix)-l.tokensIn(min(l.prefix, l.size()-l.prefix))/2) - cacheBlock
 }
 
-// related tells an earlier form of the prompt from a stranger that has only the template in common.
+// related reports that the earlier prompt is a previous form of this one, and does not just share its template.
 func (s *newPrompt) related(l overlap) bool {
 	if l.prefix == l.size() || l.prefix+l.later >= max(maxChunk, min(len(s.text), l.size())/2) {
 		return true
@@ -95,9 +97,10 @@ func (s *newPrompt) related(l overlap) bool {
 	return false
 }
 
-// firstDifference names where the prompt left the earlier one, or is empty if it only went on from it.
+// firstDifference names the first part in which the prompt differs from the earlier one. It is empty if the prompt only
+// extends it.
 func (s *newPrompt) firstDifference(l overlap) string {
-	// Templates write the opening of a reply, such as an empty thought, that is gone by the next turn.
+	// A template may open a reply with text, such as an empty reasoning block, that it leaves out in the next turn.
 	const opening = maxChunk + 64
 	nearlyAll := l.leading > 0 && min(l.size(), len(s.text))-l.prefix <= opening
 	if l.prefix == l.size() {

@@ -1,5 +1,10 @@
-// Package explain says why a prompt was not found in the cache, on any engine. It compares hashes of the
-// prompt with those of earlier ones in the same scope and of their replies, and what they promise with the count that the engine gave.
+// Package explain says why a prompt missed the cache, on any engine. It compares hashes of the prompt with those of the
+// earlier prompts and replies in the same cache scope, and compares the reuse that they predict with the engine's
+// cached count. It keeps no text. Start at [History.Explain].
+//
+// Prompts are cut into content-defined chunks. A chain of hashes would stop at the first difference, and so could not
+// tell a prompt with a changed timestamp from a new prompt. Chunks match again soon after a difference, which gives
+// both the closest earlier prompt and the number of tokens lost. Hashes of the messages then name where it is.
 package explain
 
 import (
@@ -30,35 +35,37 @@ type History struct {
 }
 
 type pastPrompt struct {
-	// inline holds the chunks of a short prompt. Each request looks at a thousand prompts, and a pointer to follow costs most of that.
+	// inline holds the chunks of a short prompt. Each request scans a thousand prompts, and following a pointer would
+	// be most of that cost.
 	inline [4]chunk
 	outline
 	scope    uint64
 	tokens   int
 	finished time.Time
-	// replies has its replies, the latest first.
+	// replies has the latest reply first.
 	replies atomic.Pointer[[]pastReply]
 }
 
 // Past is a scope's prompts at one moment, the latest first.
 type Past []*pastPrompt
 
-// Prompt is one that an engine has read to its end.
+// Prompt is a prompt that an engine has prefilled completely.
 type Prompt struct {
 	Request *sdk.Request
-	// Chat is what the request was made from, or nil. Places names its messages as their client does.
+	// Chat is the chat that the request was made from, or nil. Places has the path of each message in the client's
+	// request.
 	Chat   *sdk.Chat
 	Places []string
 	// Bypass is the key by which the request kept the engine from using its cache, if any.
 	Bypass string
 	Usage  sdk.Usage
-	// Past is from before the engine got the request, and Loaded is when its model was.
+	// Past is a snapshot from before the engine got the request, and Loaded is when the model was loaded.
 	Past   Past
 	Loaded time.Time
 }
 
-// Explain remembers the prompt, and says why it was computed. blind is the same as far as it can be told
-// without the cached count. The entry takes the prompt's reply.
+// Explain adds the prompt to the history, and says why it was computed. withoutCount is the part of that which does not
+// depend on the cached count. Give the prompt's reply to the entry.
 func (h *History) Explain(p Prompt) (miss, withoutCount report.Miss, entry Entry) {
 	s, scope := indexPrompt(newOutline(p.Request, p.Chat, p.Places)), maphash.String(seed, p.Request.CacheScope)
 	var longest, closest, continued overlap
@@ -83,7 +90,8 @@ func (h *History) Explain(p Prompt) (miss, withoutCount report.Miss, entry Entry
 			}
 		}
 	}
-	// A chat that only grew has not changed, though a request for its title, or another agent, had more of its text.
+	// A chat that only grew has not changed, even if another prompt, such as a request for its title, shares more of
+	// its text.
 	if continued.pastPrompt != nil && continued.prefix >= closest.prefix {
 		closest = continued
 	}
@@ -112,7 +120,7 @@ func (s *newPrompt) countLoss(miss report.Miss, p Prompt, longest, closest overl
 	}
 	moved, gone := 0, 0
 	if miss.Cause == report.Changed {
-		// An engine may still have it, from a prompt that has been forgotten here.
+		// The engine may still have that text cached, from a prompt that has left this history.
 		moved = min(closest.tokensIn(closest.later), max(closest.tokensIn(closest.prefix+closest.later)-cached, 0))
 	}
 	var where string
@@ -138,7 +146,8 @@ func (s *newPrompt) countLoss(miss report.Miss, p Prompt, longest, closest overl
 	return miss
 }
 
-// Snapshot returns the prompts that a request can count on, whichever of them others supersede while it runs.
+// Snapshot returns the prompts of the request's scope. They stay valid even if others supersede them while the request
+// runs.
 func (h *History) Snapshot(r *sdk.Request) (found Past) {
 	scope := maphash.String(seed, r.CacheScope)
 	h.mu.Lock()

@@ -13,7 +13,7 @@ var seed = maphash.MakeSeed()
 
 // outline is all that is kept of a prompt.
 type outline struct {
-	// parts are the pieces that a client can name, and chunks are what the engine read.
+	// parts are the pieces of the request that a client can name, and chunks divide the text that the engine read.
 	parts  []part
 	chunks []chunk
 	// images has the offset of each in the text.
@@ -25,7 +25,7 @@ type outline struct {
 type part struct {
 	name string
 	hash uint64
-	// setting marks a part that is no content of its own.
+	// setting marks a part that is an option, such as reasoning_effort, and not content.
 	setting bool
 }
 
@@ -38,7 +38,7 @@ type chunk struct {
 func (o *outline) size() int { return int(o.chunks[len(o.chunks)-1].end) }
 
 // newOutline returns a request's outline, and the text that its chunks divide.
-func newOutline(r *sdk.Request, chat *sdk.Chat, places []string) (outline, []byte) {
+func newOutline(r *sdk.Request, chat *sdk.Chat, paths []string) (outline, []byte) {
 	var o outline
 	o.add("lora", true, fmt.Append(nil, r.Adapters))
 	// A prefix is of no use under other adapters, so they are a first chunk, of no length.
@@ -54,10 +54,10 @@ func newOutline(r *sdk.Request, chat *sdk.Chat, places []string) (outline, []byt
 	case chat == nil:
 		o.add("prompt", false, text)
 	case r.Prompt == nil:
-		text = o.addChat(chat, places)
+		text = o.addChat(chat, paths)
 	default:
 		rendered := o.images
-		o.addChat(chat, places)
+		o.addChat(chat, paths)
 		o.images = rendered
 	}
 	o.cut(text)
@@ -69,7 +69,7 @@ func (o *outline) add(name string, setting bool, content []byte) {
 }
 
 // addChat returns the chat as text, which stands in for the prompt of an engine that renders it itself.
-func (o *outline) addChat(chat *sdk.Chat, places []string) (text []byte) {
+func (o *outline) addChat(chat *sdk.Chat, paths []string) (text []byte) {
 	for _, tool := range chat.Tools {
 		text = fmt.Appendf(text, "%s\x00%s\x00%s\x00", tool.Name, tool.Description, tool.Parameters)
 	}
@@ -84,8 +84,8 @@ func (o *outline) addChat(chat *sdk.Chat, places []string) (text []byte) {
 			text = fmt.Appendf(text, "\x00%s\x00%s", call.Name, call.Arguments)
 		}
 		text = append(text, 0)
-		if i < len(places) {
-			o.add(places[i], false, text[start:])
+		if i < len(paths) {
+			o.add(paths[i], false, text[start:])
 		} else {
 			o.add("messages["+strconv.Itoa(i)+"]", false, text[start:])
 		}
@@ -115,8 +115,8 @@ func (o *outline) appendParts(text []byte, parts []sdk.Part) []byte {
 
 const minChunk, maxChunk = 16, 256
 
-// cut ends a chunk where the last eight bytes say so, about every 48. So two texts that differ in one
-// place have the same chunks again soon after it.
+// cut divides the text into chunks of about 48 bytes. A hash of the last eight bytes decides each end, so two texts
+// that differ in one place have the same chunks again soon after it.
 func (o *outline) cut(text []byte) {
 	var window uint64
 	start := 0

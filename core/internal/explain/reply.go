@@ -12,9 +12,9 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Reply is the only one that a prompt got.
+// Reply is the reply to a prompt that had a single choice.
 type Reply struct {
-	// Written is the model's own text, marks included. It is nil if the engine took the reply apart itself.
+	// Written is the model's own text, with its markers. It is nil if the engine parsed the reply itself.
 	Written []byte
 	// Message is what the client got.
 	Message sdk.Message
@@ -33,7 +33,7 @@ var sectionNames = [...]string{".reasoning", ".text", ".call"}
 // pastReply is all that is kept of a reply.
 type pastReply struct {
 	sections [3]section
-	// opaque says that how the model wrote it is not known.
+	// opaque says that the model's own text is not known.
 	opaque bool
 }
 
@@ -46,7 +46,8 @@ type section struct {
 	end     int
 }
 
-// sectionsOf leaves out what clients do not keep: white space around a text, and the spelling of a call's JSON.
+// sectionsOf returns a message's sections, without what clients do not preserve: the white space around a text, and the
+// formatting of a call's JSON.
 func sectionsOf(m sdk.Message) (sections [3]string) {
 	var text, calls strings.Builder
 	for _, p := range m.Content {
@@ -105,11 +106,11 @@ const maxReplies = 4
 // Entry is a prompt in a history.
 type Entry struct {
 	prompt *pastPrompt
-	// before are the replies that the same prompt got earlier. The client may go on from any of them.
+	// before are the replies that the same prompt got earlier. The client may continue from any of them.
 	before []pastReply
 }
 
-// AddReply remembers the prompt's reply.
+// AddReply stores the prompt's reply.
 func (e Entry) AddReply(r Reply) {
 	e.prompt.replies.Store(new(append([]pastReply{newPastReply(r)}, e.before[:min(len(e.before), maxReplies-1)]...)))
 }
@@ -121,8 +122,8 @@ func (e *pastPrompt) allReplies() []pastReply {
 	return nil
 }
 
-// rerendered counts the tokens of the reply to an earlier prompt that came back in this one in another form, and so were
-// computed again. It also names the section where the two forms part.
+// rerendered counts the tokens of an earlier reply that came back in this prompt in another form, and so were computed
+// again. It also names the section in which the two forms first differ.
 func (s *newPrompt) rerendered(l overlap, chat *sdk.Chat, cached int) (lost int, where string) {
 	if chat == nil || l.messages == 0 || l.messages >= len(chat.Messages) || chat.Messages[l.messages].Role != "assistant" {
 		return 0, ""
@@ -145,7 +146,7 @@ func (s *newPrompt) rerendered(l overlap, chat *sdk.Chat, cached int) (lost int,
 	}
 	switch {
 	case a.opaque && (lost <= cacheBlock || first == textSection && a.sections[callSection].content == 0):
-		// Only the counts tell of a change here, and plain text has one form.
+		// Only the counts suggest a change here, and plain text cannot be rendered in another form.
 		return 0, ""
 	case a.opaque:
 	case whole:
@@ -179,7 +180,7 @@ func (a pastReply) tokensBack(i int, sent [3]string, rendered []byte) int {
 	case i == callSection, a.opaque:
 		return a.sections[i].tokens
 	}
-	// A template that finds thinking in a text keeps only what follows it.
+	// A template that finds reasoning inside a text keeps only what follows it.
 	content := []byte(sent[i])
 	dropped := sort.Search(len(content), func(n int) bool { return bytes.Contains(rendered, content[n:]) })
 	return a.sections[i].tokens * (len(content) - dropped) / len(content)

@@ -667,7 +667,7 @@ type ModelSpec struct {
 	Options  *structpb.Struct       `protobuf:"bytes,6,opt,name=options,proto3" json:"options,omitempty"`
 	Draft    *Draft                 `protobuf:"bytes,7,opt,name=draft,proto3" json:"draft,omitempty"`
 	Cache    *Cache                 `protobuf:"bytes,8,opt,name=cache,proto3" json:"cache,omitempty"`
-	// Where kv_tokens is 0 and this is not, the most that the engine should choose.
+	// If kv_tokens is 0 and this is not, the engine should choose a KV cache of at most this many tokens.
 	MaxKvTokens   int64 `protobuf:"varint,9,opt,name=max_kv_tokens,json=maxKvTokens,proto3" json:"max_kv_tokens,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -826,7 +826,8 @@ func (x *Cache) GetDir() string {
 	return ""
 }
 
-// An engine that cannot do what is asked for refuses to open. What is neither asked for nor turned off is its choice.
+// Open must fail if the engine cannot do what is asked. The engine decides whatever is neither asked for nor turned
+// off.
 type Draft struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Ngram         bool                   `protobuf:"varint,1,opt,name=ngram,proto3" json:"ngram,omitempty"`
@@ -1377,7 +1378,8 @@ type Abilities struct {
 	Reranker        bool                   `protobuf:"varint,13,opt,name=reranker,proto3" json:"reranker,omitempty"`
 	CacheLimiter    bool                   `protobuf:"varint,14,opt,name=cache_limiter,json=cacheLimiter,proto3" json:"cache_limiter,omitempty"`
 	CallConstraints bool                   `protobuf:"varint,15,opt,name=call_constraints,json=callConstraints,proto3" json:"call_constraints,omitempty"`
-	// The engine orders requests by tenant and priority. Tacho holds back another's past its parallel.
+	// The engine orders requests by tenant and priority itself. For any other engine, Tacho holds back the requests beyond
+	// parallel.
 	FairShare bool `protobuf:"varint,16,opt,name=fair_share,json=fairShare,proto3" json:"fair_share,omitempty"`
 	// The engine takes a request's infill as it is, and makes the prompt itself.
 	Infill        bool `protobuf:"varint,17,opt,name=infill,proto3" json:"infill,omitempty"`
@@ -1750,7 +1752,7 @@ type GenerateRequest struct {
 	Adapters   []*Adapter  `protobuf:"bytes,15,rep,name=adapters,proto3" json:"adapters,omitempty"`
 	// For an engine with any_params: the keys of extra that Tacho knows to change the reply, each under its usual name.
 	Active map[string]string `protobuf:"bytes,16,rep,name=active,proto3" json:"active,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Stands for the caller's key. It is empty on a server with no keys.
+	// An opaque name for the caller's API key. It is empty on a server with no keys.
 	Tenant string `protobuf:"bytes,17,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	// -1 is low, 0 normal and 1 high.
 	Priority int32 `protobuf:"zigzag32,18,opt,name=priority,proto3" json:"priority,omitempty"`
@@ -3569,7 +3571,7 @@ type Usage struct {
 	Reasoning  *int64                 `protobuf:"varint,6,opt,name=reasoning,proto3,oneof" json:"reasoning,omitempty"`
 	Tier       Usage_Tier             `protobuf:"varint,7,opt,name=tier,proto3,enum=tacho.v1.Usage_Tier" json:"tier,omitempty"`
 	Recomputed int64                  `protobuf:"varint,8,opt,name=recomputed,proto3" json:"recomputed,omitempty"`
-	// With shared_cache: cached is no more than the request's own scope has sent, or been sent, before.
+	// For an engine with shared_cache: the request's own scope has sent or received all the cached tokens before.
 	CachedInScope bool `protobuf:"varint,9,opt,name=cached_in_scope,json=cachedInScope,proto3" json:"cached_in_scope,omitempty"`
 	// Divides accepted by source, as far as the engine knows.
 	AcceptedFrom  *DraftCounts `protobuf:"bytes,10,opt,name=accepted_from,json=acceptedFrom,proto3" json:"accepted_from,omitempty"`
@@ -3773,13 +3775,14 @@ type Timings struct {
 	Recompute    *durationpb.Duration   `protobuf:"bytes,7,opt,name=recompute,proto3" json:"recompute,omitempty"`
 	// How much longer decode would have been without drafts. It is negative if they cost time.
 	DraftSaved *durationpb.Duration `protobuf:"bytes,8,opt,name=draft_saved,json=draftSaved,proto3" json:"draft_saved,omitempty"`
-	// Parts of queue, as restore is: tokenizing and grammars, waiting for a place, and waiting for another's prefill.
+	// Parts of queue, like restore: tokenizing and compiling a grammar, waiting for a slot, and waiting for another request
+	// to compute a common prefix.
 	Prepare *durationpb.Duration `protobuf:"bytes,9,opt,name=prepare,proto3" json:"prepare,omitempty"`
 	Busy    *durationpb.Duration `protobuf:"bytes,10,opt,name=busy,proto3" json:"busy,omitempty"`
 	Prefix  *durationpb.Duration `protobuf:"bytes,11,opt,name=prefix,proto3" json:"prefix,omitempty"`
 	// The part of prefill that went to other requests.
 	PrefillWait *durationpb.Duration `protobuf:"bytes,12,opt,name=prefill_wait,json=prefillWait,proto3" json:"prefill_wait,omitempty"`
-	// Parts of decode, as recompute is: other requests' prompts, and being paused.
+	// Parts of decode, like recompute: the time that went to other requests' prompts, and the time spent preempted.
 	OthersPrefill *durationpb.Duration `protobuf:"bytes,13,opt,name=others_prefill,json=othersPrefill,proto3" json:"others_prefill,omitempty"`
 	Preempted     *durationpb.Duration `protobuf:"bytes,14,opt,name=preempted,proto3" json:"preempted,omitempty"`
 	// The mean number of requests that decode's steps decoded, and the part of Info.bandwidth that they reached.

@@ -3,7 +3,7 @@ package wire
 
 import "github.com/hashicorp/go-plugin"
 
-// How the two ends meet.
+// The constants of the handshake and the transport.
 const (
 	Version   = 1
 	PluginKey = "engine"

@@ -1,7 +1,7 @@
-// Package child runs a server's command so that none of its processes outlives this one.
+// Package child runs a server's command so that none of its processes outlives this one. Start at [Start].
 //
-// Between the two stands a keeper, which is this program started again. It is outside the engine's process group
-// and watches a pipe, so it can still clean up after the engine, Tacho or both were killed.
+// The command's parent is a keeper process, which is this program started again. The keeper is outside the engine's
+// process group and watches a pipe, so it can still clean up after the engine, Tacho or both were killed.
 package child
 
 import (
@@ -61,7 +61,7 @@ func (c *Child) Exited() <-chan struct{} { return c.exited }
 // Stop asks for the end of all the command's processes, without waiting for it.
 func (c *Child) Stop() { _ = c.lifeline.Close() }
 
-// eachLine cuts a very long line short.
+// eachLine calls use for each line that is not blank. A very long line is cut short.
 func eachLine(r io.Reader, use func(string)) {
 	lines, rest := bufio.NewReaderSize(r, 64<<10), false
 	for {

@@ -16,7 +16,7 @@ const (
 	grace = 3 * time.Second
 )
 
-// KeepIfAsked must begin main. In a keeper it does not return.
+// KeepIfAsked must be the first call in main. In a keeper process it does not return.
 func KeepIfAsked() {
 	if len(os.Args) > 2 && os.Args[1] == keepArgument {
 		fmt.Printf("\n(%v)\n", keep(os.Args[2:]))
@@ -50,7 +50,7 @@ func keep(command []string) any {
 	case <-stop:
 	}
 	_ = syscall.Kill(group, syscall.SIGTERM)
-	// A wrapper script ends at once, and the server under it needs its time all the same.
+	// A wrapper script exits at once, but the server under it still needs its grace period.
 	for deadline := time.Now().Add(grace); syscall.Kill(group, 0) == nil; time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			_ = syscall.Kill(group, syscall.SIGKILL)

@@ -65,7 +65,7 @@ func (b *backend) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Ev
 		return final, err
 	})
 	if err != nil && len(held) > 0 {
-		// Tacho dates a prefill back from its progress, which must therefore be as of now.
+		// Tacho works out when a prefill began from its progress, so the progress must be as of now.
 		progress, _ := held[len(held)-1].(sdk.Progress)
 		held = append(held[:1], sdk.Progress{Processed: max(progress.Processed, result.Usage.Cached.Or(0)), Elapsed: time.Since(admitted)})
 	}
@@ -94,7 +94,8 @@ func (b *backend) Rerank(ctx context.Context, r *sdk.RerankRequest) (ranking sdk
 	return ranking, err
 }
 
-// try gives each replica at most one attempt, until one succeeds, is final, or finds fault with the request.
+// try gives each replica at most one attempt. It stops when one succeeds, has sent output (final), or refuses the
+// request itself.
 func (b *backend) try(ctx context.Context, id string, prefixes []route.Prefix, attempt func(*replica) (final bool, err error)) error {
 	var untried []int
 	for i, r := range b.replicas {
@@ -121,7 +122,8 @@ func (b *backend) try(ctx context.Context, id string, prefixes []route.Prefix, a
 	}
 }
 
-// choose takes a replica that is down only for want of another: it may be back, or only slow to answer its checks.
+// choose picks a replica that is down only if there is no other. It may have recovered, or only be slow to answer its
+// checks.
 func (b *backend) choose(prefixes []route.Prefix, untried []int) int {
 	candidates := slices.DeleteFunc(slices.Clone(untried), func(i int) bool { return b.replicas[i].down.Load() })
 	if len(candidates) == 0 {

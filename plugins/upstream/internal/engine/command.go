@@ -53,7 +53,8 @@ func startCommand(ctx context.Context, o *options, config server.Config, progres
 func (c *command) await(ctx context.Context, r *replica, timeout time.Duration, progress func(string)) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	// Tacho takes a silent load for a stuck one, and here start_timeout is the judge of that.
+	// Tacho kills an engine that is silent for too long during a load. Reporting progress leaves that decision to
+	// start_timeout.
 	minutes := time.NewTicker(time.Minute)
 	defer minutes.Stop()
 	for {

@@ -59,7 +59,7 @@ func badOption(name, format string, args ...any) error {
 	return e
 }
 
-// readOptions repeats no value in an error, as any might hold a key.
+// readOptions never quotes a value in an error, since any of them might hold a secret.
 func readOptions(m sdk.ModelSpec) (*options, error) {
 	o := &options{}
 	if err := m.Options.Decode(o); err != nil {
@@ -115,7 +115,8 @@ func (o *options) checkCommand() error {
 // secretArgument finds the values in "--api-key VALUE", "HF_TOKEN=VALUE" and the like.
 var secretArgument = regexp.MustCompile(`(?i)(?:key|token|secret|password)(?:=|\s+)["']?([^\s"']+)|://[^/\s:]*:([^/\s@]+)@`)
 
-// redactor returns what makes another program's text fit for a log or a client: short, valid and without secrets.
+// redactor returns a function that makes another program's text fit for a log or a client: short, valid UTF-8, and
+// without secrets.
 func (o *options) redactor() func(string) string {
 	secrets := []string{o.APIKey}
 	for _, address := range o.addresses {
@@ -124,7 +125,7 @@ func (o *options) redactor() func(string) string {
 	for _, match := range secretArgument.FindAllStringSubmatch(strings.Join(o.Command, " "), -1) {
 		secrets = append(secrets, strings.Split(match[1]+match[2], ",")...)
 	}
-	// One may begin with another.
+	// The longest goes first, since one secret may begin with another.
 	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
 	var pairs []string
 	for _, secret := range secrets {

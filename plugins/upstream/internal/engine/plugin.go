@@ -1,4 +1,3 @@
-// Package engine is the upstream plugin: its options, its replicas and their health, and the server that it may start.
 package engine
 
 import (
@@ -14,13 +13,14 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// abilities are all claimed, and a request for one that the upstream lacks gets its refusal.
+// abilities claims all that a proxy can pass on. If the upstream lacks one, a request for it gets the upstream's
+// refusal.
 var abilities = sdk.Abilities{
 	Chat: true, Infill: true, Constraints: true, Images: true, TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true,
 	Embedder: true, Reranker: true, FairShare: true,
 }
 
-// params has the client's own tier, which Tacho reads too, and so would not pass on as an unknown key.
+// params declares service_tier. Tacho reads that key itself, so it would not arrive among the unknown keys.
 var params = sdk.Schema{{Name: "service_tier", Doc: "Goes to a server of kind openai or tacho, unless it would raise the key's priority."}}
 
 // Plugin describes the engine.
@@ -93,7 +93,7 @@ func connect(ctx context.Context, addresses []server.Address, config server.Conf
 	return replicas, nil
 }
 
-// describe gives the smallest context that a replica has told.
+// describe returns the model's Info, with the smallest context that any replica has reported.
 func describe(replicas []*replica) sdk.Info {
 	info := sdk.Info{Abilities: abilities}
 	var devices []string

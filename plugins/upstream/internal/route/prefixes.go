@@ -21,7 +21,8 @@ const (
 
 var seed = maphash.MakeSeed()
 
-// Prefixes returns ever longer beginnings of a request, and last the whole. Scopes have none in common.
+// Prefixes returns ever longer beginnings of a request, of which the last is the whole. Requests in different cache
+// scopes share none.
 func Prefixes(r *sdk.Request) []Prefix {
 	c := chain{next: minBlock}
 	c.hash.SetSeed(seed)
@@ -51,7 +52,8 @@ func Prefixes(r *sdk.Request) []Prefix {
 	return c.prefixes
 }
 
-// chain cuts after each message, and within text at blocks that grow, so that a long prompt has few prefixes.
+// chain hashes a request. It cuts a prefix after each message, and within text at growing intervals, so that a long
+// prompt has few prefixes.
 type chain struct {
 	hash       maphash.Hash
 	size, next int

@@ -1,4 +1,4 @@
-// Package route chooses the replica that is likeliest to have a request's prompt in its cache.
+// Package route chooses the replica that is likeliest to have a request's prompt in its cache. Start at [Router.Pick].
 package route
 
 import (
@@ -11,7 +11,7 @@ const (
 	// A replica takes no more requests while it has over loadFactor times the mean, plus loadSlack.
 	loadFactor = 1.25
 	loadSlack  = 2
-	// generation is how many prefixes are remembered at the least. At twice that, the older half is forgotten.
+	// At least generation prefixes are kept. At twice that number, the older half is dropped.
 	generation = 1 << 17
 )
 
@@ -19,17 +19,17 @@ const (
 type Router struct {
 	mu       sync.Mutex
 	replicas []replica
-	turns    int
+	picks    int
 	recent   map[uint64]entry
 	older    map[uint64]entry
 }
 
-type replica struct{ inFlight, lastTurn int }
+type replica struct{ inFlight, lastPick int }
 
 type entry struct {
 	// replica is the latest to have been sent the prefix.
 	replica int
-	// beyond counts the bytes that requests have added to it, over all branches.
+	// beyond counts the bytes that requests have had after this prefix, over all their branches.
 	beyond int
 }
 
@@ -54,9 +54,9 @@ func (r *Router) Pick(prefixes []Prefix, candidates []int) int {
 	}
 	chosen, ok := r.holder(prefixes, known, candidates)
 	if !ok {
-		chosen = r.takeTurn(candidates, func(a, b replica) int { return a.inFlight - b.inFlight })
+		chosen = r.leastRecent(candidates, func(a, b replica) int { return a.inFlight - b.inFlight })
 	}
-	r.remember(prefixes, known, chosen)
+	r.record(prefixes, known, chosen)
 	r.replicas[chosen].inFlight++
 	return chosen
 }
@@ -65,7 +65,7 @@ func (r *Router) Pick(prefixes []Prefix, candidates []int) int {
 func (r *Router) Rotate(candidates []int) int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	chosen := r.takeTurn(candidates, func(_, _ replica) int { return 0 })
+	chosen := r.leastRecent(candidates, func(_, _ replica) int { return 0 })
 	r.replicas[chosen].inFlight++
 	return chosen
 }
@@ -85,8 +85,8 @@ func (r *Router) holder(prefixes []Prefix, known []entry, candidates []int) (int
 	}
 	limit := loadFactor*float64(total)/float64(len(candidates)) + loadSlack
 	for i, e := range slices.Backward(known) {
-		// A prefix that its continuations outweigh is a common opening, such as a system prompt. Following it would
-		// crowd every chat into one cache, and it costs less to let each replica compute it once.
+		// A prefix that is shorter than its continuations is a common opening, such as a system prompt. Routing by it
+		// would send every chat to one replica, and it costs less to let each replica compute it once.
 		if e.beyond > prefixes[i].size {
 			break
 		}
@@ -97,18 +97,18 @@ func (r *Router) holder(prefixes []Prefix, known []entry, candidates []int) (int
 	return 0, false
 }
 
-// takeTurn chooses the first candidate in that order, and among equals the one that has waited longest.
-func (r *Router) takeTurn(candidates []int, order func(a, b replica) int) int {
+// leastRecent chooses the first candidate in that order, and among equals the one that was picked longest ago.
+func (r *Router) leastRecent(candidates []int, order func(a, b replica) int) int {
 	chosen := slices.MinFunc(candidates, func(i, j int) int {
 		a, b := r.replicas[i], r.replicas[j]
-		return cmp.Or(order(a, b), a.lastTurn-b.lastTurn)
+		return cmp.Or(order(a, b), a.lastPick-b.lastPick)
 	})
-	r.turns++
-	r.replicas[chosen].lastTurn = r.turns
+	r.picks++
+	r.replicas[chosen].lastPick = r.picks
 	return chosen
 }
 
-func (r *Router) remember(prefixes []Prefix, known []entry, chosen int) {
+func (r *Router) record(prefixes []Prefix, known []entry, chosen int) {
 	if len(r.recent) >= generation {
 		r.older, r.recent = r.recent, map[uint64]entry{}
 	}

@@ -46,7 +46,7 @@ func TestChatsStayWhereTheyBeganAndShareTheReplicas(t *testing.T) {
 			require.Equal(t, homes[c], chosen)
 		}
 	}
-	require.Equal(t, map[int]int{0: 6, 1: 5, 2: 5, 3: 5}, chats, "a common system prompt draws no crowd")
+	require.Equal(t, map[int]int{0: 6, 1: 5, 2: 5, 3: 5}, chats, "a common system prompt does not draw all chats to one replica")
 }
 
 func TestQuestionsFollowALongDocument(t *testing.T) {

@@ -10,9 +10,10 @@ import (
 )
 
 const (
-	// maxCallBytes bounds a reply's calls, which are all kept. Those that waited must also fit in one event.
+	// maxCallBytes bounds a reply's calls, which are all kept in memory. The calls that were held back must also fit in
+	// one event.
 	maxCallBytes = 3 << 20
-	// callOverhead makes an empty call count.
+	// callOverhead is added to each call's size, so that empty calls count too.
 	callOverhead = 128
 )
 
@@ -22,7 +23,7 @@ type calls struct {
 	single  bool
 	all     []*call
 	byIndex map[int64]*call
-	// current is the place in all of the call that is streaming.
+	// current is the index in all of the call that is streaming.
 	current int
 	size    int
 }
@@ -71,7 +72,7 @@ func (c *calls) add(fragments gjson.Result) (deltas []sdk.CallDelta) {
 	return deltas
 }
 
-// rest returns what has been waiting.
+// rest returns the calls that were held back.
 func (c *calls) rest() (deltas []sdk.CallDelta) {
 	for ; c.current < len(c.all); c.current++ {
 		deltas = c.flush(deltas)

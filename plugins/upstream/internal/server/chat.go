@@ -100,7 +100,7 @@ func (k *kind) putTools(body object, chat *sdk.Chat) {
 	case choice.Mode == sdk.ToolsRequired && choice.Name == "":
 		body["tool_choice"] = "required"
 	case choice.Mode == sdk.ToolsRequired && (k == llama || k == tabby):
-		// They take a named choice for "auto".
+		// These servers treat a named choice as "auto".
 		body["tool_choice"], offered = "required", callable(chat)
 	case choice.Mode == sdk.ToolsRequired:
 		body["tool_choice"] = object{"type": "function", "function": object{"name": choice.Name}}

@@ -12,9 +12,9 @@ import (
 // markSpelling is how vocabularies spell their control tokens: <|im_end|>, </s>, [INST].
 var markSpelling = regexp.MustCompile(`<[^<>\s]{1,60}>|\[[^\[\]\s]{1,60}\]`)
 
-// withTextKeptText returns the chat with a zero-width space inside each spelling of a control token. llama-server
+// withControlTokensEscaped returns the chat with a zero-width space inside each spelling of a control token. llama-server
 // tokenizes a chat after its template, so such a spelling would end the turn, and let the text speak as another role.
-func (s *Server) withTextKeptText(ctx context.Context, id *identity, chat *sdk.Chat) (*sdk.Chat, error) {
+func (s *Server) withControlTokensEscaped(ctx context.Context, id *identity, chat *sdk.Chat) (*sdk.Chat, error) {
 	marks := map[string]bool{}
 	editTexts(chat, func(text string) string {
 		for _, mark := range markSpelling.FindAllString(text, -1) {
@@ -36,7 +36,8 @@ func (s *Server) withTextKeptText(ctx context.Context, id *identity, chat *sdk.C
 	return editTexts(chat, strings.NewReplacer(pairs...).Replace), nil
 }
 
-// controlsAmong returns the marks that are a token only while the upstream looks for control tokens.
+// controlsAmong returns the marks that are control tokens: those that the upstream makes one token of only with
+// parse_special.
 func (s *Server) controlsAmong(ctx context.Context, id *identity, marks map[string]bool) ([]string, error) {
 	var text strings.Builder
 	for mark := range marks {

@@ -23,7 +23,7 @@ func (s *Server) Embed(ctx context.Context, r *sdk.EmbedRequest) (sdk.Embeddings
 	}
 	s.putPriority(body, id, r.Priority)
 	const bytesPerVector = 512 << 10
-	reply, cost, err := s.pool(ctx, id, url, body, r.Extra, (len(inputs)+1)*bytesPerVector)
+	reply, cost, err := s.fetchPooled(ctx, id, url, body, r.Extra, (len(inputs)+1)*bytesPerVector)
 	if err != nil {
 		return sdk.Embeddings{}, err
 	}
@@ -60,7 +60,7 @@ func (s *Server) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking,
 	id := s.found.Load()
 	body := object{"model": id.model, "query": r.Query, "documents": r.Documents, "top_n": len(r.Documents)}
 	s.putPriority(body, id, r.Priority)
-	reply, cost, err := s.pool(ctx, id, s.Address.api+"/rerank", body, r.Extra, limit)
+	reply, cost, err := s.fetchPooled(ctx, id, s.Address.api+"/rerank", body, r.Extra, limit)
 	if err != nil {
 		return sdk.Ranking{}, err
 	}
@@ -80,8 +80,8 @@ func (s *Server) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking,
 	return ranking, nil
 }
 
-// pool makes a request that is all prefill, and returns its reply and its cost.
-func (s *Server) pool(ctx context.Context, id *identity, url string, body object, keys sdk.Extra, limit int) (gjson.Result, sdk.Result, error) {
+// fetchPooled sends a request for embeddings or scores, which is all prefill, and returns its reply and its cost.
+func (s *Server) fetchPooled(ctx context.Context, id *identity, url string, body object, keys sdk.Extra, limit int) (gjson.Result, sdk.Result, error) {
 	ifTooLong, err := id.putVectorKeys(body, keys)
 	if err != nil {
 		return gjson.Result{}, sdk.Result{}, err
@@ -105,7 +105,7 @@ func (s *Server) pool(ctx context.Context, id *identity, url string, body object
 	return reply, cost, err
 }
 
-// inOrder returns a key of each item, in the place that the item's index gives.
+// inOrder returns the value under key of each item, ordered by the items' index fields.
 func inOrder(list gjson.Result, key string) []gjson.Result {
 	items := list.Array()
 	values := make([]gjson.Result, len(items))

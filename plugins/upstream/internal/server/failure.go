@@ -18,7 +18,8 @@ import (
 type failure struct {
 	typed  *sdk.Error
 	status int
-	// blamesLimit marks a refusal that may be due to the limit on the reply. ceiling is the most that it allows, or 0.
+	// blamesLimit marks a refusal that may be due to max_tokens. ceiling is the highest value that the message allows,
+	// or 0.
 	blamesLimit bool
 	ceiling     int
 	// overflow is the upstream's own message, if it says that the prompt is too long.
@@ -47,24 +48,25 @@ var (
 	busyWording        = regexp.MustCompile(`(?i)overloaded|busy|queue`)
 )
 
-const place = "[redacted]"
+const redacted = "[redacted]"
 
 var (
 	addresses = regexp.MustCompile(`\bhttps?://[^\s"'<>)]+|\b\d{1,3}(\.\d{1,3}){3}(:\d+)?\b|(\b[a-zA-Z][\w.-]*|\[[0-9a-fA-F:]+\]):\d{4,5}\b`)
 	paths     = regexp.MustCompile("(^|[\\s\"'`(=])(~?(?:/[\\w.@+-]+){2,})")
 )
 
-// withoutPlaces takes addresses and absolute paths out of a message. The routes of the API stay.
-func withoutPlaces(message string) string {
-	return paths.ReplaceAllStringFunc(addresses.ReplaceAllString(message, place), func(match string) string {
+// withoutLocations takes addresses and absolute paths out of a message. The routes of the API stay.
+func withoutLocations(message string) string {
+	return paths.ReplaceAllStringFunc(addresses.ReplaceAllString(message, redacted), func(match string) string {
 		if parts := paths.FindStringSubmatch(match); !strings.HasPrefix(parts[2], "/v1/") {
-			return parts[1] + place
+			return parts[1] + redacted
 		}
 		return match
 	})
 }
 
-// refusal types an error body, in any server's shape. The status is 0 for one that came in a stream.
+// refusal converts an error body, in any server's shape, to a typed error. The status is 0 for an error that came in a
+// stream.
 func (s *Server) refusal(status int, text string) error {
 	body := gjson.Parse(text)
 	if inner := body.Get("error"); inner.IsObject() {
@@ -107,7 +109,7 @@ func (s *Server) refusal(status int, text string) error {
 		f.blamesLimit, f.ceiling = excessWording.MatchString(message), numberIn(message, ceilingWording)
 		// Every key is told what is wrong with its request, but not where the upstream and its files are.
 		hclog.Default().Debug("the upstream refused a request", "error", e.Message)
-		e.Message = withoutPlaces(strings.ReplaceAll(e.Message, s.Address.host, place))
+		e.Message = withoutLocations(strings.ReplaceAll(e.Message, s.Address.host, redacted))
 		e.Param = s.config.Redact(body.Get("param").Str)
 	}
 	return f

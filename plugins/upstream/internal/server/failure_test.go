@@ -13,7 +13,7 @@ func saying(message string) answer {
 	return answer{400, fmt.Sprintf(`{"error":{"message":%q,"code":400}}`, message)}
 }
 
-func TestARefusalNamesNoPlace(t *testing.T) {
+func TestARefusalNamesNoAddressOrPath(t *testing.T) {
 	for said, want := range map[string]string{
 		"The model `/data/models/big` does not support tools":    "The model `[redacted]` does not support tools",
 		"worker 10.0.0.7:9000 (http://gpu1/x) found no messages": "worker [redacted] ([redacted]) found no messages",

@@ -30,7 +30,7 @@ func duration(in gjson.Result, path string, unit time.Duration) sdk.Opt[time.Dur
 	return sdk.Opt[time.Duration]{}
 }
 
-// atMost forgets a part that is more than its whole.
+// atMost makes a part unknown if it is more than its whole.
 func atMost(part sdk.Opt[int], whole int) sdk.Opt[int] {
 	if part.Or(0) > whole {
 		return sdk.Opt[int]{}
@@ -68,7 +68,8 @@ func (f *figures) tabbyTimed() bool {
 	return f.usage.Get("completion_tokens_per_sec").Type != gjson.Null && !f.timings.Exists()
 }
 
-// tabbyCached undoes tabbyAPI's division. The rate has two decimals, so that is exact only below 100 s.
+// tabbyCached recovers the cached count from tabbyAPI's prefill rate and time. The rate has two decimals, so that is
+// exact only below 100 s.
 func (f *figures) tabbyCached(prompt int) sdk.Opt[int] {
 	rate, took := f.usage.Get("prompt_tokens_per_sec"), f.usage.Get("prompt_time").Num
 	computed := math.Round(rate.Num * took)
@@ -94,7 +95,7 @@ func (f *figures) drafts() (drafted, accepted int) {
 	return 0, 0
 }
 
-// durations returns the upstream's own, if it told both that of the prefill and that of the decoding.
+// durations returns the upstream's own timings, and whether it reported both the prefill and the decode time.
 func (f *figures) durations(completion int) (sdk.Timings, bool) {
 	t := sdk.Timings{DecodeTokens: completion - 1}
 	switch {

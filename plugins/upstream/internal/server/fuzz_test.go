@@ -18,7 +18,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// heard is what a stream came to, without the clock's part in it.
+// heard is the outcome of reading a stream, without its timings.
 type heard struct {
 	text, reasoning string
 	calls           []sdk.Call

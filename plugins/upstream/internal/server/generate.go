@@ -9,9 +9,9 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Generate relays one reply. It emits nothing until the prefill's progress, the first token or the end, since some servers
-// refuse a request only after their status and a first, empty chunk. Until then, the request may be mended.
-// Beside an error, the result has what the upstream had counted.
+// Generate relays one reply. It emits nothing until the prefill's progress, the first token or the end, since some
+// servers refuse a request only after a 200 status and an empty first chunk. Until then, a refused request may be
+// adjusted and sent again. With an error, the result has what the upstream had counted.
 func (s *Server) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Event) error) (sdk.Result, error) {
 	id := s.found.Load()
 	if r.CacheScope != "" && !id.salt {
@@ -27,7 +27,7 @@ func (s *Server) write(id *identity, r *sdk.Request) (url string, body object, e
 	return s.openAIRequest(id, r)
 }
 
-// generate keeps in asked the request as the upstream gets it.
+// generate stores in asked the request as the upstream gets it.
 func (s *Server) generate(ctx context.Context, id *identity, r *sdk.Request, asked *attempt, emit func(sdk.Event) error) (sdk.Result, error) {
 	adapted, stops, err := s.adapt(ctx, id, r)
 	if err != nil {
@@ -39,7 +39,7 @@ func (s *Server) generate(ctx context.Context, id *identity, r *sdk.Request, ask
 	})
 }
 
-// ask sends the request until it is taken, or nothing is left to mend.
+// ask sends the request until it is accepted, or nothing is left to adjust.
 func (s *Server) ask(ctx context.Context, id *identity, r *sdk.Request, asked *attempt, stops []string, emit func(sdk.Event) error) (sdk.Result, error) {
 	for {
 		url, body, err := s.write(id, &asked.Request)
@@ -51,7 +51,7 @@ func (s *Server) ask(ctx context.Context, id *identity, r *sdk.Request, asked *a
 		reply.stopper.stops, reply.forced = stops, newForcedCall(id.kind, r.Chat)
 		if err = s.relay(ctx, url, body, reply); err == nil {
 			return s.withMiss(id, reply.result()), nil
-		} else if reply.started || !s.lower(ctx, id, asked, body, err) && !asked.mend(body, err) {
+		} else if reply.started || !s.lower(ctx, id, asked, body, err) && !asked.adjust(body, err) {
 			return reply.soFar(), err
 		}
 		hclog.Default().Debug("sending a request again, without what was refused", "id", r.ID, "error", err.Error())
@@ -75,7 +75,7 @@ func (s *Server) adapt(ctx context.Context, id *identity, r *sdk.Request) (asked
 	}
 	if r.Chat != nil {
 		if err = id.checkEnding(r.Chat); err == nil && id.kind == llama {
-			asked.Chat, err = s.withTextKeptText(ctx, id, r.Chat)
+			asked.Chat, err = s.withControlTokensEscaped(ctx, id, r.Chat)
 		}
 	}
 	return asked, stops, err
@@ -91,7 +91,7 @@ func (s *Server) relay(ctx context.Context, url string, body object, reply *repl
 	return s.read(stream, reply)
 }
 
-// withMiss reads no cached count as 0, if the server is known to report its hits.
+// withMiss sets a missing cached count to 0, if the server is known to report its hits.
 func (s *Server) withMiss(id *identity, result sdk.Result) sdk.Result {
 	if result.Usage.Cached.Or(0) > 0 {
 		s.reportedHit.Store(true)

@@ -35,7 +35,8 @@ func (s *Server) putInfill(body object, id *identity, r *sdk.Request) (string, e
 	return s.Address.root + "/infill", nil
 }
 
-// promptAndSuffix is for a route that has only those two, and takes an empty one for another kind of request.
+// promptAndSuffix flattens an infill for a route that takes only those two keys. Neither is empty, since the route
+// would then treat the request as another kind.
 func promptAndSuffix(in *sdk.Infill) (prompt, suffix string) {
 	var text strings.Builder
 	for _, file := range in.Files {

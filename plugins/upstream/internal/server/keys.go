@@ -28,8 +28,8 @@ func keysOf(list string) keyTable {
 	return table
 }
 
-// honoured lists the active keys that each kind acts on. These servers ignore any other without a word.
-// temperature_last is active when false, and skip_special_tokens too: a server that always works so has them here.
+// honoured lists the active keys that each kind of server acts on. These servers silently ignore any other.
+// temperature_last and skip_special_tokens are active when false, so a server that always behaves that way lists them.
 var honoured = map[*kind]keyTable{
 	llama: keysOf(`repeat_last_n dry_multiplier top_n_sigma typical_p xtc_probability samplers temperature_last mirostat dynatemp_range
 		adaptive_target min_keep n_indent t_max_predict_ms add_generation_prompt grammar_lazy reasoning_budget_message reasoning_format
@@ -52,7 +52,7 @@ var honouredForVectors = map[*kind]keyTable{
 	vLLM:  keysOf(`truncate_prompt_tokens truncation_side max_tokens_per_doc normalize=use_activation use_activation add_special_tokens`),
 }
 
-// takesAnyKey is true of a Tacho, which refuses for itself what it lacks, and of a server of which nothing is known.
+// takesAnyKey is true of another Tacho, which refuses what it lacks itself, and of a server of unknown kind.
 func (k *kind) takesAnyKey() bool { return k == tacho || k == generic }
 
 // respell returns the request's keys with the active ones in the server's spelling, or refuses one that it would ignore.
@@ -136,7 +136,8 @@ func (id *identity) fitToLlama(extra sdk.Extra, r *sdk.Request) {
 }
 
 // putVectorKeys writes the keys of a request for vectors or scores, all of which are active. Some clients always ask
-// that what does not fit be cut, so a server that cannot do that is still asked. ifTooLong is then the answer to its refusal.
+// for truncation, so a server that cannot truncate still gets the request. If it then finds an input too long, the
+// error to return is ifTooLong.
 func (k *kind) putVectorKeys(body object, extra sdk.Extra) (ifTooLong, err error) {
 	for _, name := range slices.Sorted(maps.Keys(extra)) {
 		toFit := name == "truncate_prompt_tokens" && string(extra[name]) == "-1"

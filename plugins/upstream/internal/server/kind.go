@@ -13,7 +13,8 @@ type kind struct {
 	regex, grammar, budget string
 	// bareSchema takes a JSON Schema under json_schema, and not in a response_format.
 	bareSchema bool
-	// llamaSampling has repeat_penalty for repetition_penalty, false to ban a token, and prompts of text mixed with ids.
+	// llamaSampling marks llama-server's forms: repeat_penalty for repetition_penalty, false to ban a token, and
+	// prompts that mix text with ids.
 	llamaSampling bool
 	// noTopK is the top_k that keeps every candidate.
 	noTopK int
@@ -28,7 +29,7 @@ type kind struct {
 	// timingsPerToken has llama-server's timings_per_token and return_progress, and continuousUsage has vLLM's
 	// continuous_usage_stats. With either, a reply that is cut short has its counts.
 	timingsPerToken, continuousUsage bool
-	// continues goes on with a last message from the assistant, whether or not it is asked to.
+	// continues says that the server continues a last message from the assistant, whether or not it is asked to.
 	continues bool
 }
 

@@ -21,7 +21,8 @@ const (
 )
 
 var (
-	// excessWording blames the limit alone. It must not match a limit that is too small for another key.
+	// excessWording matches a message that says only that max_tokens is too large. It must not match one that says it
+	// is too small for another key.
 	excessWording = regexp.MustCompile(`(?i)max_?(completion_?|new_?|output_?)?tokens\W*` +
 		`(\d+ ?)?(cannot be greater|is too large|must be (less|<|at most)|exceeds|> \d)|range of max_tokens`)
 	ceilingWording   = regexp.MustCompile(`(?i)(?:at most|less than or equal to|<=?|>|max_model_len=(?:max_total_tokens=)?|\[1,)[ \x60']*(\d+)`)
@@ -60,8 +61,8 @@ func (s *Server) makeRoomForCut(ctx context.Context, id *identity, r *sdk.Reques
 	r.Extra["truncate_prompt_tokens"], r.MaxTokens = json.RawMessage(strconv.Itoa(keep)), sdk.Some(id.context-keep)
 }
 
-// lower reports whether it has lowered a limit that err blames, as Tacho's own engines would. It never lets a reply
-// outgrow the client's limit.
+// lower lowers max_tokens if err says that it is too large, and reports whether it did. Tacho's own engines would end
+// the reply at the context instead. It never raises the client's limit.
 func (s *Server) lower(ctx context.Context, id *identity, a *attempt, body object, err error) bool {
 	f, ok := errors.AsType[*failure](err)
 	if ok && a.Chat == nil {
@@ -92,14 +93,16 @@ func (s *Server) lower(ctx context.Context, id *identity, a *attempt, body objec
 	case overflows && (a.Chat != nil || id.kind == tabby):
 		a.MaxTokens = sdk.Opt[int]{}
 	default:
-		// Nothing tells the room, and a refusal costs the server no computing.
+		// The message does not say how much room there is, so the limit is halved. A refusal costs the server no
+		// compute.
 		a.MaxTokens = sdk.Some(min(limit/2, cmp.Or(f.typed.ContextTokens, anyContext)))
 	}
 	a.lowerings++
 	return true
 }
 
-// restoreContext corrects the refusal of a completion by vLLM 0.11 and its like, which call what the limit leaves the context.
+// restoreContext corrects the context length in a refusal from vLLM 0.11 and similar versions, which report the context
+// minus max_tokens.
 func (f *failure) restoreContext(limit, known int) {
 	groups := remainderWording.FindStringSubmatch(f.overflow)
 	if groups == nil {
@@ -111,7 +114,8 @@ func (f *failure) restoreContext(limit, known int) {
 	}
 }
 
-// countPrompt returns the tokens of a completion's prompt on vLLM, or 0. Its refusal counts only as far as the limit lets it.
+// countPrompt returns the number of tokens in a completion's prompt on vLLM, or 0. vLLM's refusal does not give it,
+// since it stops counting at the limit.
 func (s *Server) countPrompt(ctx context.Context, id *identity, prompt any) int {
 	if ids, ok := prompt.([]any); ok {
 		return len(ids)

@@ -13,7 +13,7 @@ import (
 // noID stands for the id of a token that the upstream only spelled.
 const noID = -1
 
-// scored is a sampled token with the likeliest ones in its place.
+// scored is a sampled token with its likeliest alternatives.
 type scored struct {
 	sdk.Candidate
 	top []sdk.Candidate
@@ -60,8 +60,8 @@ func readCandidate(entry gjson.Result) sdk.Candidate {
 	return c
 }
 
-// aligner lays tokens over the text. A server sends a token early when it holds its text back for a stop string
-// or the rest of a character, and some tokens, such as the marks around thinking, never become text.
+// aligner matches tokens to the text. A server sends a token early when it holds its text back for a stop string or for
+// the rest of a character. Some tokens, such as the markers around reasoning, never become text.
 type aligner struct {
 	top   int
 	early []scored

@@ -28,13 +28,14 @@ func (s *Server) Describe() (kind string, context int, known bool) {
 	return "", 0, false
 }
 
-// Probe checks that the server can answer, and learns what it is. An error that waiting will not mend is Invalid.
+// Probe checks that the server can answer, and detects what it is. An error that waiting will not fix has the kind
+// Invalid.
 func (s *Server) Probe(ctx context.Context) error {
 	id, err := s.identify(ctx)
 	if err != nil {
 		// What comes back may be another process, with other flags.
 		s.reportedHit.Store(false)
-		// Those that wait would otherwise find out one by one, and be late for another replica.
+		// The waiting requests would otherwise fail one by one, and be late in moving to another replica.
 		s.gate.Flush()
 		if f, ok := errors.AsType[*failure](err); ok {
 			if f.status == http.StatusUnauthorized || f.status == http.StatusForbidden || f.status/100 == 3 {
@@ -78,7 +79,7 @@ func (s *Server) identify(ctx context.Context) (*identity, error) {
 			cards = []gjson.Result{loaded}
 		}
 	}
-	// The model that was the only one stays, when Ollama pulls a second or vLLM loads an adapter.
+	// Keep the model that was chosen before, even if Ollama has since pulled a second or vLLM has loaded an adapter.
 	if before := s.found.Load(); before != nil && slices.ContainsFunc(cards, func(c gjson.Result) bool { return c.Get("id").Str == before.model }) {
 		id.model = before.model
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// role leaves "developer" only to a server that knows whether its template has it.
+// role turns "developer" into "system", except for a server that checks itself whether its template has that role.
 func (k *kind) role(m sdk.Message) string {
 	if m.Role == "developer" && k != tacho && k != llama {
 		return "system"
@@ -34,7 +34,8 @@ func (k *kind) turns(chat *sdk.Chat) []sdk.Message {
 	return messages
 }
 
-// lateSystemAsUser makes each later system message a part of the user's turn, where it stands so as to keep the cache.
+// lateSystemAsUser merges each later system message into the user's turn. It is not moved to the front, which would
+// spoil the cached prefix.
 func lateSystemAsUser(chat *sdk.Chat) (_ *sdk.Chat, changed bool) {
 	n, edited := leading(chat.Messages, instructs), *chat
 	edited.Messages = slices.Clone(chat.Messages[:n])

@@ -9,7 +9,7 @@ import (
 	"github.com/tacho/tacho/sdk/requestkey"
 )
 
-// fitSamplers refuses those that the server would ignore, where that would change the reply.
+// fitSamplers refuses a sampler that the server would ignore, if that would change the reply.
 func (k *kind) fitSamplers(r *sdk.Request) (sdk.Sampling, error) {
 	s := r.Sampling
 	if window, _ := penaltyWindow(r.Extra); window.Raw == "0" && !k.takesAnyKey() && honoured[k]["repeat_last_n"] == "" {
@@ -30,7 +30,7 @@ func (k *kind) fitSamplers(r *sdk.Request) (sdk.Sampling, error) {
 	return s, nil
 }
 
-// putSamplers writes those that Ollama has too.
+// putSamplers writes the sampling keys that all kinds of server have, including Ollama.
 func (k *kind) putSamplers(body object, r *sdk.Request) {
 	s := r.Sampling
 	for _, sampler := range requestkey.Samplers {

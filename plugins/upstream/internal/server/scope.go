@@ -13,41 +13,44 @@ import (
 )
 
 const (
-	// A replica's turns are at most that many, with that many tokens: 32 MB, for the prompts with and without their replies.
-	maxTurns, maxTurnTokens = 1024, 4 << 20
-	// tokenizeLimit is the longest that the end of a reply waits to learn whether its hit may be told.
+	// A replica's promptLog holds at most this many prompts and tokens. That takes 32 MB, since each prompt is kept
+	// with and without its reply.
+	maxPastPrompts, maxPastTokens = 1024, 4 << 20
+	// tokenizeLimit is the longest that the end of a reply waits to learn whether its cache hit may be shown.
 	tokenizeLimit = 5 * time.Second
 )
 
-// turn is a prompt that an upstream with one cache for all has read. No field changes once ready is closed.
-type turn struct {
+// pastPrompt is a prompt that was sent to an upstream with one cache for all scopes. No field changes once ready is
+// closed.
+type pastPrompt struct {
 	scope string
 	// length counts the prompt and the reply, as the upstream did.
 	length int
 	ready  chan struct{}
 	digest [sha256.Size]byte
-	// prompt, and replied, which goes on into the reply, are nil unless the upstream can tokenize.
+	// prompt has the prompt's tokens, and replied has those of the prompt and its reply. Both are nil unless the
+	// upstream can tokenize.
 	prompt, replied []int32
 }
 
-// turns are a replica's, the oldest first.
-type turns struct {
+// promptLog holds a replica's past prompts, the oldest first.
+type promptLog struct {
 	mu     sync.Mutex
-	all    []*turn
+	all    []*pastPrompt
 	length int
 }
 
-func (t *turns) of(scope string) []*turn {
+func (t *promptLog) of(scope string) []*pastPrompt {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(t.all), func(e *turn) bool { return e.scope != scope })
+	return slices.DeleteFunc(slices.Clone(t.all), func(e *pastPrompt) bool { return e.scope != scope })
 }
 
-func (t *turns) add(e *turn) {
+func (t *promptLog) add(e *pastPrompt) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.all, t.length = append(t.all, e), t.length+e.length
-	for len(t.all) > maxTurns || len(t.all) > 1 && t.length > maxTurnTokens {
+	for len(t.all) > maxPastPrompts || len(t.all) > 1 && t.length > maxPastTokens {
 		t.length -= t.all[0].length
 		t.all[0], t.all = nil, t.all[1:]
 	}
@@ -59,9 +62,9 @@ type comparison struct {
 	server *Server
 	id     *identity
 	asked  *attempt
-	past   []*turn
+	past   []*pastPrompt
 	start  sync.Once
-	reply  transcript
+	reply  replyText
 
 	// The rest are known once done is closed.
 	done     chan struct{}
@@ -73,15 +76,15 @@ type comparison struct {
 
 // generateInScope is generate for a request whose scope the upstream cannot keep apart.
 func (s *Server) generateInScope(ctx context.Context, id *identity, r *sdk.Request, emit func(sdk.Event) error) (sdk.Result, error) {
-	c := &comparison{server: s, id: id, asked: new(attempt), past: s.turns.of(r.CacheScope), done: make(chan struct{})}
+	c := &comparison{server: s, id: id, asked: new(attempt), past: s.promptLog.of(r.CacheScope), done: make(chan struct{})}
 	// What is learned serves the scope's next request, even if this one's client has left.
 	lasting := context.WithoutCancel(ctx)
 	result, err := s.generate(ctx, id, r, c.asked, func(e sdk.Event) error {
-		// From the first event on, the request is not mended again.
+		// After the first event, the request is no longer adjusted.
 		c.start.Do(func() { go c.compare(lasting) })
 		if delta, ok := e.(sdk.Delta); ok {
 			c.reply.add(delta)
-			delta.Usage.CachedInScope = c.explains(delta.Usage)
+			delta.Usage.CachedInScope = c.hitIsOwn(delta.Usage)
 			e = delta
 		}
 		return emit(e)
@@ -94,8 +97,8 @@ func (s *Server) generateInScope(ctx context.Context, id *identity, r *sdk.Reque
 	case <-c.done:
 	case <-ctx.Done():
 	}
-	result.Usage.CachedInScope = c.explains(result.Usage)
-	c.remember(lasting, result.Usage)
+	result.Usage.CachedInScope = c.hitIsOwn(result.Usage)
+	c.record(lasting, result.Usage)
 	return result, err
 }
 
@@ -120,8 +123,9 @@ func (c *comparison) compare(ctx context.Context) {
 	}
 }
 
-// explains is false for a miss too where the scope has nothing in common with the prompt, or its absence would tell of a hit.
-func (c *comparison) explains(u sdk.Usage) bool {
+// hitIsOwn reports that the scope's own prompts account for the cached count. If the scope has nothing in common with
+// the prompt, it is false even for a miss. Otherwise a withheld count would itself reveal a hit.
+func (c *comparison) hitIsOwn(u sdk.Usage) bool {
 	select {
 	case <-c.done:
 		return c.repeated || c.shared > 0 && len(c.tokens) == u.Prompt && u.Cached.Or(0) <= c.shared
@@ -130,13 +134,13 @@ func (c *comparison) explains(u sdk.Usage) bool {
 	}
 }
 
-func (c *comparison) remember(ctx context.Context, u sdk.Usage) {
-	e := &turn{scope: c.asked.CacheScope, length: u.Prompt + u.Completion, ready: make(chan struct{})}
-	c.server.turns.add(e)
+func (c *comparison) record(ctx context.Context, u sdk.Usage) {
+	e := &pastPrompt{scope: c.asked.CacheScope, length: u.Prompt + u.Completion, ready: make(chan struct{})}
+	c.server.promptLog.add(e)
 	go func() {
 		defer close(e.ready)
 		<-c.done
-		// Another count shows that the upstream read something else than it tokenized here.
+		// A different count shows that the upstream read another prompt than the one that was tokenized here.
 		if e.digest = c.digest; len(c.tokens) != u.Prompt {
 			return
 		}

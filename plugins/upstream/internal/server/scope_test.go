@@ -33,7 +33,7 @@ func TestARequestWithNoScopeIsNotTokenized(t *testing.T) {
 }
 
 func TestTranscript(t *testing.T) {
-	var reply transcript
+	var reply replyText
 	reply.add(sdk.Delta{Reasoning: "Hm.", Bytes: []byte("So"), Calls: []sdk.CallDelta{{ID: "1", Name: "a", Arguments: `{"x"`}}})
 	reply.add(sdk.Delta{Calls: []sdk.CallDelta{{Arguments: `:1}`}, {ID: "2", Name: "b", Arguments: `{}`}}})
 	require.Equal(t, sdk.Message{

@@ -1,5 +1,8 @@
-// Package server speaks to one upstream: it finds out what that is, writes requests in its dialect, and reads
-// its replies, figures and errors into the SDK's types. Every error that it returns has been through Config.Redact.
+// Package server speaks to one upstream: it detects the kind of server, writes requests in its dialect, and reads its
+// replies, figures and errors into the SDK's types. Start at kind.go, then [Server.Generate].
+//
+// A request is written according to the server's kind, but a reply is read by whichever fields it has. Every error that
+// the package returns has been through Config.Redact.
 package server
 
 import (
@@ -41,9 +44,9 @@ type Server struct {
 	config  Config
 	client  *http.Client
 	found   atomic.Pointer[identity]
-	// reportedHit shows that the server's process reports its cache.
+	// reportedHit says that the server's current process has reported a cache hit, and so is known to report them.
 	reportedHit atomic.Bool
-	turns       turns
+	promptLog   promptLog
 	// gate is here, and not in the host, as slots belong to one replica and change when it restarts.
 	gate fair.Gate
 }

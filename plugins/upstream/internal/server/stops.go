@@ -7,9 +7,9 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// divideStops says which stop strings the upstream is to match, and which Tacho. An upstream would match one inside a call.
-// And llama-server holds back text that may begin one, and never sends it if the reply then reaches its limit.
-// A chat's marks, such as </think>, stay with the upstream, which takes them out of the stream.
+// divideStops says which stop strings the upstream matches, and which Tacho does. An upstream would match one inside a
+// tool call. Also, llama-server holds back text that may begin one, and never sends it if the reply then reaches its
+// limit. A chat's markers, such as </think>, stay with the upstream, which removes them from the stream.
 func (k *kind) divideStops(r *sdk.Request) (theirs, ours []string) {
 	calls := r.Chat != nil && len(r.Chat.Tools) > 0 && r.Chat.ToolChoice.Mode != sdk.ToolsNone
 	switch {
@@ -69,7 +69,7 @@ func (s *stopper) add(d sdk.Delta) (safe []sdk.Delta, matched string) {
 
 func (s *stopper) flush() []sdk.Delta { return s.release(len(s.text)) }
 
-// release gives up the deltas that end by that offset.
+// release returns the deltas that end by that offset.
 func (s *stopper) release(offset int) (safe []sdk.Delta) {
 	for len(s.held) > 0 && size(s.held[0]) <= offset {
 		n := size(s.held[0])

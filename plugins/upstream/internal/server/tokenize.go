@@ -60,7 +60,7 @@ func (c *comparison) tokenizeWithReply(ctx context.Context) []int32 {
 		reply.Content, reply.Reasoning = append(slices.Clone(begun.Content), reply.Content...), begun.Reasoning+reply.Reasoning
 		chat.Messages, chat.Continue = chat.Messages[:n], false
 	}
-	// A template writes a reply by what follows it.
+	// A template renders a reply differently depending on what follows it.
 	next := sdk.Message{Role: "user"}
 	if len(reply.Calls) > 0 {
 		next = sdk.Message{Role: "tool", CallID: reply.Calls[0].ID}
@@ -69,19 +69,19 @@ func (c *comparison) tokenizeWithReply(ctx context.Context) []int32 {
 	return c.tokenize(ctx, c.promptBody(&chat), &chat)
 }
 
-// transcript collects a reply.
-type transcript struct {
+// replyText collects a reply.
+type replyText struct {
 	text, reasoning strings.Builder
 	calls           []sdk.CallDelta
 }
 
-func (t *transcript) add(d sdk.Delta) {
+func (t *replyText) add(d sdk.Delta) {
 	t.text.Write(d.Bytes)
 	t.reasoning.WriteString(d.Reasoning)
 	t.calls = append(t.calls, d.Calls...)
 }
 
-func (t *transcript) message() sdk.Message {
+func (t *replyText) message() sdk.Message {
 	m := sdk.Message{Role: "assistant", Content: []sdk.Part{{Text: t.text.String()}}, Reasoning: t.reasoning.String()}
 	var arguments strings.Builder
 	for _, d := range t.calls {

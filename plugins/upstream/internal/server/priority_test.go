@@ -70,7 +70,7 @@ func TestPriorities(t *testing.T) {
 	} {
 		m := ready(t, c.kind, events(finished))
 		m.config.Priority = c.option
-		// The client tries for a better place.
+		// The client tries to raise its own priority.
 		extra := sdk.Extra{"priority": json.RawMessage("-5"), "Priority": json.RawMessage("-5"), "SERVICE_TIER": json.RawMessage(`"priority"`)}
 		if c.tier != "" {
 			extra["service_tier"] = json.RawMessage(`"` + c.tier + `"`)

@@ -45,20 +45,20 @@ func (s *session) checkDescription(context.Context) error {
 }
 
 func (s *session) checkGenerate(ctx context.Context) error {
-	able := s.info.Abilities
-	s.mute = "the engine answers no plain request"
+	abilities := s.info.Abilities
+	s.noText = "the engine answers no plain request"
 	r, err := s.generate(ctx, s.request(openings[0], 8))
-	if is(err, sdk.Unsupported) && (able.Embedder || able.Reranker) {
-		s.mute = "the model writes no text"
-		return s.mute
+	if is(err, sdk.Unsupported) && (abilities.Embedder || abilities.Reranker) {
+		s.noText = "the model writes no text"
+		return s.noText
 	} else if err != nil {
 		return err
 	}
-	s.mute = ""
+	s.noText = ""
 	if r.Finish.Reason == sdk.FinishLength && len(r.deltas) == 0 {
 		return fmt.Errorf("%v has no Delta. Emit the text as it is made", r)
 	}
-	if able.Chat {
+	if abilities.Chat {
 		text := s.request("", 4)
 		text.Chat, text.Prompt = nil, s.prompt(openings[0])
 		if _, err := s.generate(ctx, text); err != nil && !is(err, sdk.Unsupported) {
@@ -70,7 +70,7 @@ func (s *session) checkGenerate(ctx context.Context) error {
 
 func (s *session) checkErrors(ctx context.Context) error {
 	var trials []func(context.Context) error
-	if s.mute == "" && s.info.Context > 0 && s.info.Context <= largestContextToOverflow {
+	if s.noText == "" && s.info.Context > 0 && s.info.Context <= largestContextToOverflow {
 		trials = append(trials, s.refuseLongPrompt)
 	}
 	if s.Model.Source.Path != "" {
@@ -109,7 +109,7 @@ func (s *session) checkClose(ctx context.Context) error {
 	return nil
 }
 
-// checkExit loads the model again, as an engine may have more to take with it while one is open.
+// checkExit loads the model again first, since an engine with an open model may have child processes to end.
 func (s *session) checkExit(ctx context.Context) error {
 	if err := s.open(ctx); err != nil {
 		return fmt.Errorf("loading a second time: %w", err)

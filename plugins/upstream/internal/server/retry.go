@@ -11,8 +11,9 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// hints are the keys, of a request or of its messages, that a reply can do without. Agents send them to any model,
-// and some servers refuse what Tacho's own engines would ignore. The last is the dearest, as the counts go with it.
+// hints are the keys, of a request or of its messages, that a reply can do without. Agents send them to any model, and
+// some servers refuse what Tacho's own engines would ignore. stream_options is dropped last, since the token counts
+// depend on it.
 var hints = []string{
 	"reasoning_effort", "thinking_token_budget", "think", "reasoning_content", "parallel_tool_calls", "prediction",
 	"service_tier", "priority", "safety_identifier", "name", "stream_options",
@@ -31,7 +32,7 @@ type attempt struct {
 	effort string
 }
 
-// edit changes a body as the refusals have asked.
+// edit applies the adjustments so far to a body.
 func (a *attempt) edit(body object) {
 	if a.effort != "" {
 		body["reasoning_effort"] = a.effort
@@ -52,8 +53,9 @@ func withMessages(body object) []object {
 	return append([]object{body}, messages...)
 }
 
-// mend reports whether it has changed what err blames in the body. It makes no change twice.
-func (a *attempt) mend(body object, err error) bool {
+// adjust changes the part of the request that err complains of, and reports whether it did. It never makes the same
+// change twice.
+func (a *attempt) adjust(body object, err error) bool {
 	f, ok := errors.AsType[*failure](err)
 	if !ok || f.typed.Kind == sdk.Overloaded || f.typed.Kind == sdk.Unavailable || f.typed.Kind == sdk.ContextLength {
 		return false

@@ -17,7 +17,7 @@ func (r *reply) usage() sdk.Usage {
 	return u
 }
 
-// timings are the upstream's own if it told them, and otherwise taken from outside.
+// timings are the upstream's own if it reported them, and otherwise measured from its stream.
 func (r *reply) timings(u sdk.Usage) (t sdk.Timings) {
 	own, told := r.figures.durations(u.Completion)
 	if !told && u.Completion == 0 && r.figures.progress.Exists() {
@@ -41,7 +41,7 @@ func (r *reply) timings(u sdk.Usage) (t sdk.Timings) {
 	return t
 }
 
-// soFar is the cost of a reply that may not be complete.
+// soFar returns the usage and timings of a reply that may not be complete.
 func (r *reply) soFar() sdk.Result {
 	u := r.usage()
 	if r.request.MaxTokens == sdk.Some(0) {

@@ -36,7 +36,7 @@ func (s *session) checkConcurrency(ctx context.Context) error {
 		switch {
 		case is(errs[i], sdk.Overloaded):
 		case errs[i] != nil:
-			return fmt.Errorf("requests that find no place should wait, or get Overloaded, but among %d at once %w", len(errs), errs[i])
+			return fmt.Errorf("requests that find no slot should wait, or get Overloaded, but among %d at once %w", len(errs), errs[i])
 		case r.Usage.Prompt != own.Usage.Prompt:
 			return fmt.Errorf("a prompt has %d tokens alone and %d among other requests. Keep each request's state apart", own.Usage.Prompt, r.Usage.Prompt)
 		case r.Usage.Completion > max(r.request.MaxTokens.Or(0), own.Usage.Completion):

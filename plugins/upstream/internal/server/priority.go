@@ -55,7 +55,8 @@ func (s *Server) putCaller(body object, id *identity, r *sdk.Request) {
 	}
 }
 
-// serviceTier changes the bill, so it is the client's own unless the operator says otherwise. Only a high priority may go ahead.
+// serviceTier returns the tier to send, or "". The tier affects the bill, so it is the client's own unless the operator
+// maps priorities to tiers. Only a high priority may have a faster tier.
 func (s *Server) serviceTier(r *sdk.Request) string {
 	own, high := gjson.ParseBytes(r.Extra["service_tier"]).Str, r.Priority > sdk.PriorityNormal
 	switch byPriority := s.config.Priority == ServiceTier; {

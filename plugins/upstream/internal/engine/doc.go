@@ -1,0 +1,7 @@
+// Package engine is the upstream plugin, which forwards requests to another server. It holds the options, the
+// replicas and their health, and the server that the plugin may start itself. Start at [Plugin], then backend.Generate.
+//
+// A request may move to another replica until its first token, so the events before that are held back.
+//
+// Package server speaks each upstream's dialect, route chooses a replica, and child runs the started command.
+package engine
