@@ -17,15 +17,17 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// eachTemplate has the real templates beside the repository, and those of the folder that TACHO_TEST_TEMPLATES names.
+// eachTemplate has Tacho's own test templates, the real ones beside the repository, and those of the folder that
+// TACHO_TEST_TEMPLATES names.
 func eachTemplate(t *testing.T, test func(t *testing.T, tmpl *chat.Template)) {
 	for name, folder := range map[string]string{
+		"own":       "../../../core/chat/testdata/templates",
 		"reference": "../../../../shared/chat-templates/templates", "collection": os.Getenv("TACHO_TEST_TEMPLATES"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			paths, _ := filepath.Glob(filepath.Join(folder, "*.jinja"))
 			if len(paths) == 0 {
-				require.False(t, name == "collection" && folder != "", "TACHO_TEST_TEMPLATES names a folder without templates")
+				require.True(t, name == "reference" || folder == "", "%s has no templates", folder)
 				t.Skipf("no templates in %q; TACHO_TEST_TEMPLATES may name llama.cpp's models/templates", folder)
 			}
 			for _, path := range paths {

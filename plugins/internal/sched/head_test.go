@@ -66,11 +66,11 @@ func TestAHeadIsAskedAsFarAsThatPays(t *testing.T) {
 		set         func(*fakeHead)
 		least, most float64
 	}{
-		"a good head":                   {func(*fakeHead) {}, 2.2, 21},
-		"a block at a time":             {func(h *fakeHead) { h.first, h.later = 15*time.Microsecond, 0 }, 2, 21},
-		"a long time to read a prompt":  {func(h *fakeHead) { h.perToken = 200 * time.Nanosecond }, 2.1, 21},
-		"a useless head":                {func(h *fakeHead) { h.wrongEvery, h.first, h.later = 1, 8*time.Microsecond, 8*time.Microsecond }, 0.98, 1.01},
-		"a head as slow as the model":   {func(h *fakeHead) { h.first, h.later = 21*time.Microsecond, 21*time.Microsecond }, 0.98, 1.01},
+		"a good head":                  {func(*fakeHead) {}, 2.2, 21},
+		"a block at a time":            {func(h *fakeHead) { h.first, h.later = 15*time.Microsecond, 0 }, 2, 21},
+		"a long time to read a prompt": {func(h *fakeHead) { h.perToken = 200 * time.Nanosecond }, 2.1, 21},
+		"a useless head":               {func(h *fakeHead) { h.wrongEvery, h.first, h.later = 1, 8*time.Microsecond, 8*time.Microsecond }, 0.98, 1.01},
+		"a head as slow as the model":  {func(h *fakeHead) { h.first, h.later = 21*time.Microsecond, 21*time.Microsecond }, 0.98, 1.01},
 		"a head that drafts one token": {func(h *fakeHead) { h.depth = 1 }, 1.4, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
