@@ -34,7 +34,7 @@ func CPU() Device {
 	return Device{
 		name: "the CPU", hardware: fmt.Sprintln(processorName(), cores, memory.TotalMemory()>>30), free: native.FreeRAM(),
 		buffer:  func() int64 { return pastCache(native.LastLevelCache()) },
-		measure: func(buffer int64) (int64, error) { return OfRAM(buffer, cores, 2) },
+		measure: func(buffer int64) (int64, error) { return MeasureRAM(buffer, cores, 2) },
 	}
 }
 
@@ -92,8 +92,8 @@ func (d Device) Speed(dir string, room int64) int64 {
 	return h.best()
 }
 
-// Examine measures for "tacho doctor", and writes nothing.
-func (d Device) Examine(dir string) native.Finding {
+// Diagnose measures for "tacho doctor", and writes nothing.
+func (d Device) Diagnose(dir string) native.Finding {
 	found := native.Finding{Subject: "the bandwidth of " + d.name}
 	if needed := 2 * d.buffer(); needed > d.free {
 		found.Text = fmt.Sprintf("the memory bandwidth of %s is not measured: that needs %d MB free", d.name, needed>>20)

@@ -58,7 +58,7 @@ func TestMeasuringTakesOnlyMemoryThatWasSetAside(t *testing.T) {
 	c, dir := &card{speed: 30}, t.TempDir()
 	require.Zero(t, c.device("a", plenty).Speed(dir, gpuBytes-1))
 	require.Zero(t, c.device("a", gpuBytes).Speed(dir, plenty))
-	require.Contains(t, c.device("a", gpuBytes).Examine(dir).Text, "not measured: that needs 1024 MB free")
+	require.Contains(t, c.device("a", gpuBytes).Diagnose(dir).Text, "not measured: that needs 1024 MB free")
 	require.Zero(t, c.measured)
 	require.EqualValues(t, 30, c.device("a", plenty).Speed(dir, gpuBytes))
 	require.EqualValues(t, 30, c.device("a", plenty).Speed(dir, 0), "a small model uses what a large one measured")
@@ -69,7 +69,7 @@ func TestFailuresLeaveTheSpeedUnknown(t *testing.T) {
 	d := c.device("a", plenty)
 	require.Zero(t, d.Speed(dir, plenty)+d.Speed(dir, plenty))
 	require.Equal(t, 1, c.measured)
-	require.Contains(t, d.Examine(dir).Text, "cannot be measured now: broken")
+	require.Contains(t, d.Diagnose(dir).Text, "cannot be measured now: broken")
 
 	c.speed = 30
 	for _, damage := range []string{`{"bytes_per_second": [99, `, `{"bytes_per_second": [-1], "last": "9999-01-01T00:00:00Z"}`} {
@@ -82,11 +82,11 @@ func TestFailuresLeaveTheSpeedUnknown(t *testing.T) {
 func TestDoctorShowsNowBesideTheBest(t *testing.T) {
 	c, dir := &card{speed: 80e9}, t.TempDir()
 	d := c.device("a", plenty)
-	require.Equal(t, "a reads its memory at 80.0 GB/s", d.Examine(dir).Text)
+	require.Equal(t, "a reads its memory at 80.0 GB/s", d.Diagnose(dir).Text)
 	require.NoDirExists(t, dir+"/bandwidth")
 	d.Speed(dir, plenty)
 	c.speed = 41e9
-	require.Equal(t, "a reads its memory at 41.0 GB/s; the best at recent loads was 80.0 GB/s", d.Examine(dir).Text)
+	require.Equal(t, "a reads its memory at 41.0 GB/s; the best at recent loads was 80.0 GB/s", d.Diagnose(dir).Text)
 }
 
 func TestFastestLeavesOutTheSlowPasses(t *testing.T) {
@@ -104,12 +104,12 @@ func TestFastestLeavesOutTheSlowPasses(t *testing.T) {
 
 func TestPassesThatShareTheirCoresDoNotCount(t *testing.T) {
 	before := runtime.GOMAXPROCS(0)
-	_, err := OfRAM(64<<20, 2*runtime.NumCPU(), 1)
+	_, err := MeasureRAM(64<<20, 2*runtime.NumCPU(), 1)
 	require.ErrorIs(t, err, errBusy)
 	require.Equal(t, before, runtime.GOMAXPROCS(0))
 
 	// A pass this short fits in a time slice.
-	speed, err := OfRAM(chunkBytes, 1, 20)
+	speed, err := MeasureRAM(chunkBytes, 1, 20)
 	require.NoError(t, err)
 	require.Positive(t, speed)
 }

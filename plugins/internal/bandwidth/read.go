@@ -24,9 +24,9 @@ const (
 
 var errBusy = errors.New("other programs keep the cores busy")
 
-// OfRAM is the bytes a second of the fastest pass over a new buffer. Some processors read fastest in one stream of
+// MeasureRAM is the bytes a second of the fastest pass over a new buffer. Some processors read fastest in one stream of
 // addresses and some in many, so each round has a pass with 1, 2, 4, 8 and 16 streams for each thread.
-func OfRAM(bytes int64, threads, rounds int) (int64, error) {
+func MeasureRAM(bytes int64, threads, rounds int) (int64, error) {
 	chunks := max(int(bytes/chunkBytes), 1)
 	buffer, err := unix.Mmap(-1, 0, chunks*chunkBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
 	if err != nil {

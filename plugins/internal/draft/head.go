@@ -17,9 +17,9 @@ type Head interface {
 	Source() sdk.DraftSource
 	// Depth is the longest draft that it can make.
 	Depth() int
-	// Guess returns a row of logits for each span, or a zero Row where it has no prediction. The rows are valid until
+	// Predict returns a row of logits for each span, or a zero Row where it has no prediction. The rows are valid until
 	// the next call to the head or the target. An error leaves the target unchanged.
-	Guess([]HeadSpan) ([]sample.Row, error)
+	Predict([]HeadSpan) ([]sample.Row, error)
 }
 
 // HeadSpan asks for the token after Tokens, which are the token that the target will compute next and then the draft so
@@ -54,14 +54,14 @@ func (d headNetwork) step(requests []*Request) (drafted []*Request) {
 		spans[i] = HeadSpan{r.reply.Target.Seq(), slices.Concat(r.reply.Target.Pending(), tokensOf(r.networkDraft))}
 	}
 	began := d.now()
-	rows, err := d.head.Guess(spans)
+	rows, err := d.head.Predict(spans)
 	if err != nil {
 		d.fail(requests, err)
 		return nil
 	}
 	caughtUp := true
 	for i, r := range requests {
-		caughtUp, r.asked = caughtUp && len(r.reply.Target.Tokens)-r.asked <= 1+MaxGuesses && r.asked > 0, len(r.reply.Target.Tokens)
+		caughtUp, r.asked = caughtUp && len(r.reply.Target.Tokens)-r.asked <= 1+MaxDraftTokens && r.asked > 0, len(r.reply.Target.Tokens)
 		if rows[i].Logits == nil && rows[i].Fetch == nil {
 			continue
 		}

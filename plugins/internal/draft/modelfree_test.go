@@ -39,7 +39,7 @@ func newWriterIn(d Drafter, scope, prompt string, sources Sources) writer {
 	target := &kvcache.Request{Scope: kvcache.Scope{Client: scope}}
 	target.Tokens = tokensIn(prompt)
 	target.PromptLen, sources.Ends = len(target.Tokens), []int32{'¶'}
-	return writer{d, NewRequest(Reply{Target: target, Room: func() int { return 1000 }, MaxDraft: MaxGuesses, Sources: sources})}
+	return writer{d, NewRequest(Reply{Target: target, Room: func() int { return 1000 }, MaxDraft: MaxDraftTokens, Sources: sources})}
 }
 
 var everything = Sources{NGram: true, Reuse: true}

@@ -101,7 +101,7 @@ func (p *Planner) Propose(requests []*Request, makeRoom func(rows int) int) [][]
 	maxRows := -1
 	round := &Round{requests: requests, drafts: make([][]draftToken, len(requests)), costs: costs, maxRows: func() int {
 		if maxRows < 0 {
-			maxRows = makeRoom(len(requests) * (1 + MaxGuesses))
+			maxRows = makeRoom(len(requests) * (1 + MaxDraftTokens))
 		}
 		return maxRows
 	}}

@@ -9,8 +9,8 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// MaxGuesses is the most draft tokens for one request in one step.
-const MaxGuesses = 31
+// MaxDraftTokens is the most draft tokens for one request in one step.
+const MaxDraftTokens = 31
 
 // Reply is what drafting needs to know about the request that it drafts for.
 type Reply struct {
@@ -52,7 +52,7 @@ func (r *Request) draftLimit() int {
 	if len(r.reply.Target.Tokens) == r.reply.Target.PromptLen {
 		return 0
 	}
-	return min(r.reply.MaxDraft, MaxGuesses, r.reply.Room()-1)
+	return min(r.reply.MaxDraft, MaxDraftTokens, r.reply.Room()-1)
 }
 
 func tokensOf(draft []draftToken) (tokens []int32) {

@@ -1,6 +1,6 @@
 // Package exacttest checks that a native engine's replies are bit-exact. It runs seeded random schedules of requests,
 // with batching, chunked prefill, drafts, preemption and every cache tier. Each reply must have the same bits as that
-// of the same request alone on a fresh engine. Start at [Prove].
+// of the same request alone on a fresh engine. Start at [Check].
 package exacttest
 
 import (
@@ -35,9 +35,9 @@ type Subject struct {
 // model. Workloads alternate between a 16-bit and an 8-bit KV cache.
 const schedulesPerWorkload = 5 * kinds
 
-// Prove runs schedules on each subject, and requires that every kind of event happened in them. Some events depend on
+// Check runs schedules on each subject, and requires that every kind of event happened in them. Some events depend on
 // the costs that the scheduler measures, so it runs extra schedules while one has yet to happen.
-func Prove(t *testing.T, subjects ...Subject) {
+func Check(t *testing.T, subjects ...Subject) {
 	const maxExtra = 100
 	seen, ran := &eventCounts{counts: map[event]int{}}, 0
 	for i, s := range subjects {
@@ -54,8 +54,8 @@ func Prove(t *testing.T, subjects ...Subject) {
 	require.Empty(t, seen.missing(), "these never happened")
 }
 
-// Try runs one schedule of each kind, for a model in which not every event can happen.
-func Try(t *testing.T, s Subject) {
+// CheckBriefly runs one schedule of each kind, for a model in which not every event can happen.
+func CheckBriefly(t *testing.T, s Subject) {
 	seen, r := &eventCounts{counts: map[event]int{}}, runner{Subject: s, seed: *firstSeed}
 	for range kinds {
 		r.next(t, seen)

@@ -9,7 +9,7 @@ import (
 )
 
 // observer wraps the model to count the events that no reply shows. It also sets the limits that no option sets: exl's
-// batch size, and IdleSlows, which only a model with ggml's own attention has.
+// batch size, and IdleSequencesSlow, which only a model with ggml's own attention has.
 type observer struct {
 	sched.Model
 	kvcache.Snapshotter
@@ -32,7 +32,7 @@ func newObserver(m sched.Model, l engineRun, seen *eventCounts) *observer {
 
 func (o *observer) Limits() sched.Limits {
 	l := o.Model.Limits()
-	l.Batch, l.Rows, l.IdleSlows = min(l.Batch, o.engineRun.batch), min(l.Rows, o.engineRun.batch), l.IdleSlows || o.engineRun.swapsOut
+	l.Batch, l.Rows, l.IdleSequencesSlow = min(l.Batch, o.engineRun.batch), min(l.Rows, o.engineRun.batch), l.IdleSequencesSlow || o.engineRun.swapsOut
 	return l
 }
 

@@ -79,13 +79,13 @@ func (b *bans) after(t tail, id int32) (_ tail, allowed bool) {
 	if token.Control || token.End {
 		return t, true
 	}
-	node, text := cmp.Or(t.node, b.root), t.partial+token.Spelling
+	node, text := cmp.Or(t.node, b.root), t.partial+token.Piece
 	for allowed = true; utf8.FullRuneInString(text); {
 		c, size := utf8.DecodeRuneInString(text)
 		node, text = b.step(node, fold(c)), text[size:]
 		allowed = allowed && !node.banned
 	}
-	return tail{node, text}, allowed || slices.Contains(b.spared, token.Spelling)
+	return tail{node, text}, allowed || slices.Contains(b.spared, token.Piece)
 }
 
 // mask returns the tokens that after allows.

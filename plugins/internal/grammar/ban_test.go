@@ -25,7 +25,7 @@ func TestBansMatchASearchOfTheWholeText(t *testing.T) {
 		for range 30 {
 			id, longer := pieces[random.IntN(len(pieces))], text
 			if !small.tokens[id].Control {
-				longer += small.tokens[id].Spelling
+				longer += small.tokens[id].Piece
 			}
 			holds := slices.ContainsFunc(banned, func(s string) bool { return strings.Contains(strings.ToLower(longer), strings.ToLower(s)) })
 			next, allowed := b.after(at, id)

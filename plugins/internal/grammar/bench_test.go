@@ -26,7 +26,7 @@ func large(b testing.TB) []Token {
 			hidden = append(hidden, byte(c))
 		}
 	}
-	tokens := []Token{{Spelling: "<end>", Control: true, End: true}}
+	tokens := []Token{{Piece: "<end>", Control: true, End: true}}
 	for name := range gjson.GetBytes(file, "model.vocab").ForEach {
 		var spelling []byte
 		for _, c := range name.Str {
@@ -35,12 +35,12 @@ func large(b testing.TB) []Token {
 			}
 			spelling = append(spelling, byte(c))
 		}
-		tokens = append(tokens, Token{Spelling: string(spelling)})
+		tokens = append(tokens, Token{Piece: string(spelling)})
 	}
 	for random := rand.New(rand.NewPCG(1, 1)); len(tokens) < 152_000; {
 		tokens = append(tokens,
-			Token{Spelling: tokens[1+random.IntN(20_000)].Spelling + strings.TrimSpace(tokens[100+random.IntN(2000)].Spelling)},
-			Token{Spelling: string([]rune{0x4E00 + random.Int32N(3000), 0x4E00 + random.Int32N(3000)})})
+			Token{Piece: tokens[1+random.IntN(20_000)].Piece + strings.TrimSpace(tokens[100+random.IntN(2000)].Piece)},
+			Token{Piece: string([]rune{0x4E00 + random.Int32N(3000), 0x4E00 + random.Int32N(3000)})})
 	}
 	return tokens
 }

@@ -26,7 +26,7 @@ func (m *Matcher) closeThinking(p Position) []int32 {
 		after = after[:min(2, len(after)-len(strings.TrimLeft(after, "\n")))]
 	}
 	// If the marker has begun, finish it, unless that would spell a control token out as text.
-	if id, ok := m.vocab.longest(mark); begun == 0 || ok && m.vocab.tokens[id].Control && len(m.vocab.tokens[id].Spelling) > begun {
+	if id, ok := m.vocab.longest(mark); begun == 0 || ok && m.vocab.tokens[id].Control && len(m.vocab.tokens[id].Piece) > begun {
 		return m.vocab.tokenize(m.reasoning.BeforeClose[p.padded:] + mark + after)
 	}
 	return m.vocab.tokenize(mark[begun:] + after)
@@ -45,7 +45,7 @@ func (m *Matcher) spend(p Position, id int32) Position {
 		p.thinkingTokens++
 	}
 	pad := m.reasoning.BeforeClose
-	text := pad[:p.padded] + m.vocab.tokens[id].Spelling
+	text := pad[:p.padded] + m.vocab.tokens[id].Piece
 	for p.padded = len(pad); !strings.HasSuffix(text, pad[:p.padded]); {
 		p.padded--
 	}
@@ -56,7 +56,7 @@ func (m *Matcher) spend(p Position, id int32) Position {
 func (v *Vocabulary) tokenize(text string) []int32 {
 	for at := range len(text) {
 		if id, ok := v.longest(text[at:]); ok && v.tokens[id].Control {
-			return append(append(v.encode(text[:at]), id), v.tokenize(text[at+len(v.tokens[id].Spelling):])...)
+			return append(append(v.encode(text[:at]), id), v.tokenize(text[at+len(v.tokens[id].Piece):])...)
 		}
 	}
 	return v.encode(text)
@@ -69,14 +69,14 @@ func (v *Vocabulary) encode(text string) (ids []int32) {
 		var spelled strings.Builder
 		encoded := v.Encode(text)
 		for _, id := range encoded {
-			spelled.WriteString(v.tokens[id].Spelling)
+			spelled.WriteString(v.tokens[id].Piece)
 		}
 		if spelled.String() == text {
 			return encoded
 		}
 	}
 	for id, ok := v.longest(text); ok; id, ok = v.longest(text) {
-		ids, text = append(ids, id), text[len(v.tokens[id].Spelling):]
+		ids, text = append(ids, id), text[len(v.tokens[id].Piece):]
 	}
 	return ids
 }

@@ -55,7 +55,7 @@ func (d *drafter) catchUp(generated []int32) bool {
 	for ; d.followed < len(generated) && d.reserve >= 0; d.followed++ {
 		id := generated[d.followed]
 		m.fuel = min(d.reserve+followFuelPerToken, maxFollowFuel)
-		d.layout.follow(m, at.state, m.vocab.tokens[id].Spelling)
+		d.layout.follow(m, at.state, m.vocab.tokens[id].Piece)
 		at.state = m.after(at.state, id)
 		if d.reserve = m.fuel; m.bytes > maxDrafterBytes {
 			if m.sweep(at.state); m.bytes > maxDrafterBytes/2 {
@@ -71,7 +71,7 @@ func (a Lookahead) After(id int32) (_ Lookahead, ok bool) {
 	m, from := a.drafter.guide.matcher, a.at
 	m.fuel = lookaheadFuel
 	if a.at, ok = a.drafter.guide.step(from, id); ok {
-		a.layout.follow(m, from.state, m.vocab.tokens[id].Spelling)
+		a.layout.follow(m, from.state, m.vocab.tokens[id].Piece)
 	}
 	return a, ok
 }

@@ -107,7 +107,7 @@ func (g *Guide) next(row *sample.Row, history []int32) (int32, error) {
 	next := g.at
 	if ok {
 		if next, ok = g.step(g.at, id); ok && g.placer != nil {
-			g.placer.place(g.matcher, g.at.state, g.matcher.vocab.tokens[id].Spelling)
+			g.placer.place(g.matcher, g.at.state, g.matcher.vocab.tokens[id].Piece)
 		}
 	}
 	switch err := g.matcher.Commit(next.Position); {
@@ -139,7 +139,7 @@ func (g *Guide) Stops(id int32) bool {
 		return false
 	}
 	places := g.Places()
-	return !slices.Contains(places[max(len(places)-len(g.matcher.vocab.tokens[id].Spelling), 0):], sdk.Inside)
+	return !slices.Contains(places[max(len(places)-len(g.matcher.vocab.tokens[id].Piece), 0):], sdk.Inside)
 }
 
 // step returns the position after a token, and whether the token is allowed.

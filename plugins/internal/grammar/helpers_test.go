@@ -18,17 +18,17 @@ const end = 256
 var small = func() *Vocabulary {
 	var tokens []Token
 	for c := range 256 {
-		tokens = append(tokens, Token{Spelling: string([]byte{byte(c)})})
+		tokens = append(tokens, Token{Piece: string([]byte{byte(c)})})
 	}
-	tokens = append(tokens, Token{Spelling: "<end>", Control: true, End: true}, Token{Spelling: "<stop>", Control: true, End: true})
+	tokens = append(tokens, Token{Piece: "<end>", Control: true, End: true}, Token{Piece: "<stop>", Control: true, End: true})
 	for _, spelling := range []string{"<think>", "</think>", "<call>", "<other>", "<|a|>", "<|b|>", ""} {
-		tokens = append(tokens, Token{Spelling: spelling, Control: spelling != ""})
+		tokens = append(tokens, Token{Piece: spelling, Control: spelling != ""})
 	}
 	for _, spelling := range []string{
 		`{"`, `":`, `": "`, `","`, `"}`, `"]`, `},`, `[]`, `{}`, `""`, "true", "null", "a", "ab", "abc", "b\"", "\n\n", "\n  ", " -", "10", ".5", "00",
 		`\"`, `\u`, `\ud83d`, `\ude00`, "é", "日本", "\xe6\x97", "\xa5\"", "😀", ">{", ">x", "final", " the", strings.Repeat("=", 40),
 	} {
-		tokens = append(tokens, Token{Spelling: spelling})
+		tokens = append(tokens, Token{Piece: spelling})
 	}
 	return NewVocabulary(tokens)
 }()
@@ -80,7 +80,7 @@ func (r reply) write(text string) (reply, bool) {
 		if r, ok = r.token(id); !ok {
 			return r, false
 		}
-		text = text[len(r.vocab.tokens[id].Spelling):]
+		text = text[len(r.vocab.tokens[id].Piece):]
 	}
 	return r, true
 }
@@ -139,7 +139,7 @@ func (r reply) randomWalk(random *rand.Rand, steps int, words ...string) (text s
 		if r, ok = r.token(id); !ok {
 			require.Fail(r.t, "the mask has a token that is not allowed", "%d after %q", id, text)
 		}
-		text += r.vocab.tokens[id].Spelling
+		text += r.vocab.tokens[id].Piece
 	}
 	return text, false
 }

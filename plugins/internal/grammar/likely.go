@@ -46,7 +46,7 @@ func (a Lookahead) Likely() (tokens []Likely) {
 	text, uncertainties := m.likelyText(a.at.state, a.layout)
 	at := 0
 	for _, id := range a.drafter.tokenize(text) {
-		size := len(m.vocab.tokens[id].Spelling)
+		size := len(m.vocab.tokens[id].Piece)
 		if text[at] == codeStart {
 			size = len(code(id))
 		}
@@ -182,7 +182,7 @@ func (m *Matcher) tokenize(text string) []int32 {
 		}
 	}
 	for id := range m.controls {
-		spelling := m.vocab.tokens[id].Spelling
+		spelling := m.vocab.tokens[id].Piece
 		if i := strings.Index(text, spelling); i >= 0 && (i < at || i == at && len(spelling) > size) {
 			at, size, mark = i, len(spelling), id
 		}
@@ -200,8 +200,8 @@ func (v *Vocabulary) continuation(text string) (ids []int32, whole bool) {
 		// A tokenizer may add a space before a text. With a line break in front, the space goes before that.
 		for _, before := range []string{"", "\n"} {
 			encoded, rest := v.Encode(before+text), text
-			for i := len(encoded) - 1; i >= 0 && v.tokens[encoded[i]].Spelling != ""; i-- {
-				if rest, whole = strings.CutSuffix(rest, v.tokens[encoded[i]].Spelling); !whole {
+			for i := len(encoded) - 1; i >= 0 && v.tokens[encoded[i]].Piece != ""; i-- {
+				if rest, whole = strings.CutSuffix(rest, v.tokens[encoded[i]].Piece); !whole {
 					break
 				} else if rest == "" && (i == 0 || before != "") {
 					return encoded[i:], true
@@ -210,7 +210,7 @@ func (v *Vocabulary) continuation(text string) (ids []int32, whole bool) {
 		}
 	}
 	for id, ok := v.longest(text); ok; id, ok = v.longest(text) {
-		ids, text = append(ids, id), text[len(v.tokens[id].Spelling):]
+		ids, text = append(ids, id), text[len(v.tokens[id].Piece):]
 	}
 	return ids, text == ""
 }

@@ -30,7 +30,7 @@ func say(t *testing.T, g *Guide, text string) *Guide {
 		got, err := offer(g, id)
 		require.NoError(t, err)
 		require.Equal(t, id, got, text)
-		text = text[len(g.matcher.vocab.tokens[id].Spelling):]
+		text = text[len(g.matcher.vocab.tokens[id].Piece):]
 	}
 	return g
 }
@@ -42,7 +42,7 @@ func likely(t *testing.T, g *Guide) (spellings []string, uncertainty Uncertainty
 	for _, l := range a.Likely() {
 		a, ok = a.After(l.Token)
 		require.True(t, ok)
-		spellings, uncertainty = append(spellings, g.matcher.vocab.tokens[l.Token].Spelling), max(uncertainty, l.Uncertainty)
+		spellings, uncertainty = append(spellings, g.matcher.vocab.tokens[l.Token].Piece), max(uncertainty, l.Uncertainty)
 	}
 	return spellings, uncertainty
 }
@@ -86,7 +86,7 @@ func TestLikelyText(t *testing.T) {
 func TestLikelyTokensAreTheTokenizers(t *testing.T) {
 	var tokens []Token
 	for _, spelling := range []string{"x", "y", "z", "a", " ", "\n", "xy", "yz", " a", " x"} {
-		tokens = append(tokens, Token{Spelling: spelling})
+		tokens = append(tokens, Token{Piece: spelling})
 	}
 	// The longest tokens would be xy and z. The second tokenizer puts a space before a text.
 	for _, encoded := range []map[string][]int32{{"xyz a": {0, 7, 8}}, {"xyz a": {9, 7, 8}, "\nxyz a": {4, 5, 0, 7, 8}}} {

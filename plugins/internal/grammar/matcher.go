@@ -118,16 +118,16 @@ func (m *Matcher) afterSpelling(s *state, id int32) *state {
 	switch t := m.vocab.tokens[id]; {
 	case t.End:
 		// A grammar may include the text of the token that ends the reply.
-		if s.complete || m.controls[id] && m.feed(s, t.Spelling).complete {
+		if s.complete || m.controls[id] && m.feed(s, t.Piece).complete {
 			return m.done
 		}
 	case s.free():
-		return m.feed(s, t.Spelling)
-	case t.Spelling == "":
+		return m.feed(s, t.Piece)
+	case t.Piece == "":
 	case !t.Control || m.controls[id]:
-		return m.feed(s, t.Spelling)
-	case s.stage.phase == opening && strings.HasPrefix(m.reasoning.Open[len(s.stage.held):], t.Spelling):
-		return m.opened(s.stage.held+t.Spelling, m.dead)
+		return m.feed(s, t.Piece)
+	case s.stage.phase == opening && strings.HasPrefix(m.reasoning.Open[len(s.stage.held):], t.Piece):
+		return m.opened(s.stage.held+t.Piece, m.dead)
 	}
 	return m.dead
 }

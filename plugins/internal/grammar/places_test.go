@@ -37,8 +37,8 @@ func parrot(t *testing.T, r *sdk.Request, limits TextLimits, text string, inByte
 		if history = append(history, id); id == end || guide.Stops(id) {
 			g.End()
 		} else {
-			g.AddPlaced(sdk.Token{ID: id}, []byte(small.tokens[id].Spelling), guide.Places())
-			text = text[len(small.tokens[id].Spelling):]
+			g.AddPlaced(sdk.Token{ID: id}, []byte(small.tokens[id].Piece), guide.Places())
+			text = text[len(small.tokens[id].Piece):]
 		}
 	}
 	result, err = g.Result()
@@ -117,7 +117,7 @@ func TestAnEndInsideThinkingClosesItWhereAnAnswerIsOwed(t *testing.T) {
 	for range 6 {
 		id, err := guide.Next(&sample.Row{Logits: logits}, nil)
 		require.NoError(t, err)
-		text += small.tokens[id].Spelling
+		text += small.tokens[id].Piece
 	}
 	require.Equal(t, "\n[/]a<end>", text)
 }

@@ -27,8 +27,8 @@ var plainChars = [][][2]byte{
 }
 
 func (t Token) plain() bool {
-	return !t.special() && utf8.ValidString(t.Spelling) && utf8.RuneCountInString(t.Spelling) <= longestPlain &&
-		!strings.ContainsFunc(t.Spelling, func(c rune) bool { return c < ' ' || c == '"' || c == '\\' })
+	return !t.special() && utf8.ValidString(t.Piece) && utf8.RuneCountInString(t.Piece) <= longestPlain &&
+		!strings.ContainsFunc(t.Piece, func(c rune) bool { return c < ' ' || c == '"' || c == '\\' })
 }
 
 // plainMasks returns the plain tokens of up to each number of characters.
@@ -38,7 +38,7 @@ func plainMasks(tokens []Token) (upTo [longestPlain + 1]Mask) {
 	}
 	for id, t := range tokens {
 		if t.plain() {
-			upTo[utf8.RuneCountInString(t.Spelling)].add(int32(id))
+			upTo[utf8.RuneCountInString(t.Piece)].add(int32(id))
 		}
 	}
 	for n := range longestPlain {

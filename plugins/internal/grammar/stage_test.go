@@ -106,7 +106,7 @@ func TestASpentBudgetClosesAsAPromptWould(t *testing.T) {
 		var got []string
 		for id, forced := r.Forced(r.at); forced && len(got) < 10; id, forced = r.Forced(r.at) {
 			r, _ = r.token(id)
-			got = append(got, small.tokens[id].Spelling)
+			got = append(got, small.tokens[id].Piece)
 		}
 		require.Equal(t, c.want, strings.Join(got, "|"), "%+v", c)
 		require.True(t, r.accepts("a"))
@@ -153,7 +153,7 @@ func TestASpentBudgetForcesTheClose(t *testing.T) {
 		var got []string
 		for id, forced := r.Forced(r.at); forced && len(got) < 10; id, forced = r.Forced(r.at) {
 			r, _ = r.token(id)
-			got = append(got, small.tokens[id].Spelling)
+			got = append(got, small.tokens[id].Piece)
 		}
 		require.Equal(t, c.want, got, "%+v", c)
 	}
@@ -181,7 +181,7 @@ func TestAMaskIsTheTokensThatAreAllowed(t *testing.T) {
 			mask.Apply(masked, logits)
 			for id := range int32(len(logits)) {
 				if _, allowed := r.Next(r.at, id); allowed != mask.has(id) || allowed != (masked[id] == 0) {
-					require.Fail(t, "they disagree", "reply %d, step %d, token %q", i, step, small.tokens[id].Spelling)
+					require.Fail(t, "they disagree", "reply %d, step %d, token %q", i, step, small.tokens[id].Piece)
 				}
 			}
 			ids := mask.ids()

@@ -246,7 +246,7 @@ func (r reply) walkInLanguage(random *rand.Rand, words, endings []string) (text 
 			word = word[:1+random.IntN(len(word))]
 		case kind == 1:
 			ids := r.Mask(r.at).ids()
-			word = r.vocab.tokens[ids[random.IntN(len(ids))]].Spelling
+			word = r.vocab.tokens[ids[random.IntN(len(ids))]].Piece
 		}
 		for _, c := range []byte(word) {
 			next, ok := r.token(int32(c))

@@ -27,7 +27,7 @@ func (v *Vocabulary) named(name string) (int32, error) {
 	if id, ok := v.controls[name]; ok {
 		return id, nil
 	}
-	if id, ok := v.longest(name[:min(len(name), maxMarkerBytes)]); ok && v.tokens[id].Spelling == name {
+	if id, ok := v.longest(name[:min(len(name), maxMarkerBytes)]); ok && v.tokens[id].Piece == name {
 		return id, nil
 	}
 	return 0, fmt.Errorf("%.40s is not one token of this model", name)
@@ -75,10 +75,10 @@ func (m *Matcher) afterNamed(s *state, id int32, spelled *state) *state {
 
 func (m *Matcher) afterCode(s *state, id int32) *state {
 	t := m.vocab.tokens[id]
-	if s.stage.phase == gap && !strings.HasPrefix(t.Spelling, "\n") {
+	if s.stage.phase == gap && !strings.HasPrefix(t.Piece, "\n") {
 		s = s.stage.otherwise
 	}
-	if s = s.answering(); t.End || t.Spelling == "" || s.stage.phase != constrained {
+	if s = s.answering(); t.End || t.Piece == "" || s.stage.phase != constrained {
 		return m.dead
 	}
 	return m.feed(s, code(id))
@@ -97,4 +97,4 @@ func (m *Matcher) addNamed(s *state, mask Mask) {
 }
 
 // spoofs reports that the token's bytes could pass for the start of a code.
-func (t Token) spoofs() bool { return strings.IndexByte(t.Spelling, codeStart) >= 0 }
+func (t Token) spoofs() bool { return strings.IndexByte(t.Piece, codeStart) >= 0 }

@@ -8,7 +8,7 @@ import (
 
 // Token is one entry of a vocabulary.
 type Token struct {
-	Spelling     string
+	Piece        string
 	Control, End bool
 }
 
@@ -36,17 +36,17 @@ func NewVocabulary(tokens []Token) *Vocabulary {
 	for i, t := range tokens {
 		id := int32(i)
 		if t.Control || t.End {
-			v.controls[t.Spelling] = id
+			v.controls[t.Piece] = id
 		}
 		if t.special() {
 			v.special = append(v.special, id)
 		}
-		if !t.End && t.Spelling != "" {
+		if !t.End && t.Piece != "" {
 			v.sorted = append(v.sorted, id)
 		}
 	}
 	slices.SortFunc(v.sorted, func(a, b int32) int {
-		return cmp.Or(strings.Compare(tokens[a].Spelling, tokens[b].Spelling), cmp.Compare(b, a))
+		return cmp.Or(strings.Compare(tokens[a].Piece, tokens[b].Piece), cmp.Compare(b, a))
 	})
 	v.plain = plainMasks(tokens)
 	isPlain := v.plain[longestPlain].has
@@ -55,13 +55,13 @@ func NewVocabulary(tokens []Token) *Vocabulary {
 	return v
 }
 
-func (t Token) special() bool { return t.Control || t.End || t.Spelling == "" || t.spoofs() }
+func (t Token) special() bool { return t.Control || t.End || t.Piece == "" || t.spoofs() }
 
 // longest returns the longest token that the text begins with.
 func (v *Vocabulary) longest(text string) (int32, bool) {
 	for ; text != ""; text = text[:len(text)-1] {
 		i, found := slices.BinarySearchFunc(v.sorted, text, func(id int32, text string) int {
-			return strings.Compare(v.tokens[id].Spelling, text)
+			return strings.Compare(v.tokens[id].Piece, text)
 		})
 		if found {
 			return v.sorted[i], true
@@ -96,7 +96,7 @@ func (v *Vocabulary) newTrie(wanted func(id int32) bool) (t trie) {
 		if !wanted(id) {
 			continue
 		}
-		spelling, shared := v.tokens[id].Spelling, 0
+		spelling, shared := v.tokens[id].Piece, 0
 		for shared < min(len(path), len(spelling)-1) && t.nodes[path[shared]].char == spelling[shared] {
 			shared++
 		}

@@ -89,7 +89,7 @@ func (c *Live) canResume(s *slot, n int) bool {
 	if n == len(s.Tokens) || c.limits.CutsAnywhere() {
 		return true
 	}
-	windowed := c.limits.Rewinds || c.limits.Rollback > 0
+	windowed := c.limits.CanTruncate || c.limits.Rollback > 0
 	return windowed && c.model.(Windowed).CanResume(s.seq, n)
 }
 

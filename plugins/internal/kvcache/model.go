@@ -59,23 +59,23 @@ type Limits struct {
 	Sequences int
 	// Capacity is its size in tokens.
 	Capacity int
-	// Rewinds is false for a recurrent model, which can fork or keep only a whole sequence.
-	Rewinds bool
-	// Rollback is how many rejected draft tokens a model without Rewinds can still remove. If it is not 0, the model
+	// CanTruncate is false for a recurrent model, which can fork or keep only a whole sequence.
+	CanTruncate bool
+	// Rollback is how many rejected draft tokens a model without CanTruncate can still remove. If it is not 0, the model
 	// must be [Windowed].
 	Rollback int
 	// SlidingWindow says that the model is [Windowed], and that its snapshots hold only the last window.
 	SlidingWindow bool
-	// IdleSlows says that idle sequences slow down the others.
-	IdleSlows bool
+	// IdleSequencesSlow says that idle sequences slow down the others.
+	IdleSequencesSlow bool
 }
 
 // CutsAnywhere reports whether a sequence can be truncated at any position, so that any prefix of it can be reused.
-func (l Limits) CutsAnywhere() bool { return l.Rewinds && !l.SlidingWindow }
+func (l Limits) CutsAnywhere() bool { return l.CanTruncate && !l.SlidingWindow }
 
 // MaxDraft is the most draft tokens that the model can remove after they are rejected.
 func (l Limits) MaxDraft() int {
-	if l.Rewinds {
+	if l.CanTruncate {
 		return math.MaxInt
 	}
 	return l.Rollback

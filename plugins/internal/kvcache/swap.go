@@ -3,11 +3,11 @@ package kvcache
 // minSwappedTokens is the fewest idle tokens of other conversations that are worth swapping out.
 const minSwappedTokens = 1024
 
-// swapOut moves other conversations to RAM before a request starts alone on a model with [Limits.IdleSlows]. If the
+// swapOut moves other conversations to RAM before a request starts alone on a model with [Limits.IdleSequencesSlow]. If the
 // request's own conversation would be the only one left, it moves too, so that it is restored at the front of the KV
 // cache.
 func (c *Cache) swapOut(r *Request) {
-	if !c.limits.IdleSlows || c.snapshotter == nil || c.anyRunning() || r.restored.Tier != 0 {
+	if !c.limits.IdleSequencesSlow || c.snapshotter == nil || c.anyRunning() || r.restored.Tier != 0 {
 		return
 	}
 	var foreign, related []*slot

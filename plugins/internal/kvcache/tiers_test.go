@@ -121,7 +121,7 @@ func TestASnapshotWaitsOnDiskUntilItFits(t *testing.T) {
 
 func TestSwappingOutLosesNothingThatRAMRefuses(t *testing.T) {
 	m := kvcachetest.New(t)
-	m.IdleSlows = true
+	m.IdleSequencesSlow = true
 	r := newRig(t, m, room("", 3600, 0))
 	// The long chat is swapped out, and then leaves no room for the short ones.
 	r.ask(chat('l', 3500))
@@ -136,7 +136,7 @@ func TestSwappingOutLosesNothingThatRAMRefuses(t *testing.T) {
 func TestOtherConversationsAreSwappedOutWhereTheySlowSteps(t *testing.T) {
 	for ram, swappedOut := range map[int64]bool{10_000: true, 1000: false} {
 		m := kvcachetest.New(t)
-		m.IdleSlows = true
+		m.IdleSequencesSlow = true
 		r := newRig(t, m, room("", ram, 0))
 		r.ask(chat('a', 600))
 		r.ask(chat('b', 600))

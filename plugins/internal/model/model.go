@@ -94,8 +94,8 @@ type Attention struct {
 // NoRope marks a layer whose queries and keys are not rotated.
 const NoRope = -1
 
-// Stores reports whether the layer has keys and values of its own.
-func (a *Attention) Stores() bool { return a.Key.Name != "" }
+// HasOwnKV reports whether the layer has keys and values of its own.
+func (a *Attention) HasOwnKV() bool { return a.Key.Name != "" }
 
 // DeltaNet is a Gated DeltaNet: a recurrent mixer whose state is a matrix S of KeySize × ValueSize for each value head.
 //

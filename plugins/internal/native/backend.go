@@ -31,7 +31,7 @@ var WrapModel func(sched.Model) sched.Model
 
 // NewBackend starts a scheduler on the model. Closing the backend calls free once the scheduler has stopped.
 func NewBackend(info sdk.Info, model sched.Model, vocab *vocab.Vocab, config sched.Config, free func()) sdk.Backend {
-	config.Lost = Lose
+	config.Lost = Abort
 	if WrapModel != nil {
 		model = WrapModel(model)
 	}

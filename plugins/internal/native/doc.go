@@ -5,6 +5,6 @@
 // A model must come from one version of its files. [Loader] verifies them before and after a load, and an engine that
 // maps its weights checks a [Watch] around each step.
 //
-// A lost device ends the process, since it works again only in a new one. [Lose] first gives the cause to every
+// A lost device ends the process, since it works again only in a new one. [Abort] first gives the cause to every
 // request. ggml's abort callback calls it too.
 package native

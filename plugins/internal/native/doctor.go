@@ -18,8 +18,8 @@ type Finding struct {
 }
 
 // DoctorIfAsked answers "tacho doctor" and exits, if that started the program. The request has a model's
-// devices and options, and no source. examine must download and write nothing.
-func DoctorIfAsked(examine func(sdk.OpenRequest) []Finding) {
+// devices and options, and no source. diagnose must download and write nothing.
+func DoctorIfAsked(diagnose func(sdk.OpenRequest) []Finding) {
 	if len(os.Args) != 3 || os.Args[1] != "doctor" {
 		return
 	}
@@ -27,7 +27,7 @@ func DoctorIfAsked(examine func(sdk.OpenRequest) []Finding) {
 	if err := json.Unmarshal([]byte(os.Args[2]), &r); err != nil {
 		log.Fatal(err)
 	}
-	if err := json.NewEncoder(os.Stdout).Encode(examine(r)); err != nil {
+	if err := json.NewEncoder(os.Stdout).Encode(diagnose(r)); err != nil {
 		log.Fatal(err)
 	}
 	os.Exit(0)

@@ -28,7 +28,7 @@ type Loader struct {
 func (l *Loader) Prepare(ctx context.Context, r sdk.OpenRequest) error {
 	l.discard()
 	files := Files{}
-	prepared, err := UnlessLost(func() (Prepared, error) {
+	prepared, err := UnlessAborted(func() (Prepared, error) {
 		prepared, err := l.Check(ctx, r, files)
 		return verified(files, prepared, err, Prepared.Close)
 	})
@@ -45,7 +45,7 @@ func (l *Loader) Open(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, erro
 	}
 	prepared, files := l.prepared, l.files
 	defer l.discard()
-	return UnlessLost(func() (sdk.Backend, error) {
+	return UnlessAborted(func() (sdk.Backend, error) {
 		backend, err := prepared.Load(ctx, r)
 		return verified(files, backend, err, func(b sdk.Backend) { _ = b.Close(ctx) })
 	})

@@ -14,18 +14,18 @@ import (
 const exitDelay = time.Second
 
 // alive is cancelled when this process can no longer compute.
-var alive, lose = context.WithCancelCause(context.Background())
+var alive, abort = context.WithCancelCause(context.Background())
 
-// Lose fails every request with the cause, and then ends the process so that the server starts another. A device that
+// Abort fails every request with the cause, and then ends the process so that the server starts another. A device that
 // has failed works again only in a new process. A backend calls it on [sched.ErrDeviceLost].
-func Lose(cause error) {
+func Abort(cause error) {
 	hclog.Default().Error("the engine cannot go on, and ends", "cause", cause)
-	lose(sdk.Errorf(sdk.Unavailable, "%v", cause))
+	abort(sdk.Errorf(sdk.Unavailable, "%v", cause))
 	time.AfterFunc(exitDelay, func() { os.Exit(1) })
 }
 
-// UnlessLost returns the result of call or, if [Lose] is called first, its cause. The call may then be stuck for good.
-func UnlessLost[T any](call func() (T, error)) (none T, _ error) {
+// UnlessAborted returns the result of call or, if [Abort] is called first, its cause. The call may then be stuck for good.
+func UnlessAborted[T any](call func() (T, error)) (none T, _ error) {
 	var (
 		value T
 		done  = make(chan error, 1)

@@ -51,9 +51,9 @@ func FreeRAM() int64 {
 	return free
 }
 
-// WeightsAside is the memory that the weights leave for the KV cache, and is at least a quarter of free. Weights are
+// FreeAfterWeights is the memory that the weights leave for the KV cache, and is at least a quarter of free. Weights are
 // mapped, so a model larger than memory still runs.
-func WeightsAside(free, weights int64) int64 { return max(free-weights, free/4) }
+func FreeAfterWeights(free, weights int64) int64 { return max(free-weights, free/4) }
 
 func cgroupValue(file, prefix string) (int64, bool) {
 	text, _ := os.ReadFile("/sys/fs/cgroup/" + file) // Without the file there is no limit.

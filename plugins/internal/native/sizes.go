@@ -63,6 +63,8 @@ func (s Sizes) WarnIfUntrained(trained int) {
 	}
 }
 
-// HeadCrowdsOut reports whether a draft head would cost more than a quarter of the context. Such a head is left out
+// HeadTakesTooMuchContext reports whether a draft head would cost more than a quarter of the context. Such a head is left out
 // unless the operator asked for it.
-func HeadCrowdsOut(contextWith, contextWithout int) bool { return 4*contextWith < 3*contextWithout }
+func HeadTakesTooMuchContext(contextWith, contextWithout int) bool {
+	return 4*contextWith < 3*contextWithout
+}

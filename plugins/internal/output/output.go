@@ -121,15 +121,15 @@ func (p *Processor) appendToken(id int32, row *sample.Row) (err error) {
 		}
 	}
 	if entry.End {
-		p.Generation.EndWith(token, []byte(entry.Spelling))
+		p.Generation.EndWith(token, []byte(entry.Piece))
 		return nil
 	}
-	kept, last := p.lines.cut(entry.Spelling, p.Now)
+	kept, last := p.lines.cut(entry.Piece, p.Now)
 	if last {
 		p.Generation.Limit(1)
 	}
 	places := p.Guide.Places()
-	p.Generation.AddPlaced(token, []byte(kept), places[:max(len(places)-len(entry.Spelling)+len(kept), 0)])
+	p.Generation.AddPlaced(token, []byte(kept), places[:max(len(places)-len(entry.Piece)+len(kept), 0)])
 	return nil
 }
 

@@ -52,7 +52,7 @@ func (p *Processor) logprobs(row *sample.Row, id int32, n int) (logprob float64,
 	}
 	likeliest, err := row.Likeliest(n)
 	for _, c := range likeliest {
-		top = append(top, sdk.Candidate{ID: c.ID, Bytes: []byte(p.Vocab.Token(c.ID).Spelling), Logprob: float64(c.Logit) - row.Norm.Or(0)})
+		top = append(top, sdk.Candidate{ID: c.ID, Bytes: []byte(p.Vocab.Token(c.ID).Piece), Logprob: float64(c.Logit) - row.Norm.Or(0)})
 	}
 	return logprob, top, err
 }

@@ -51,7 +51,7 @@ type Model struct {
 
 // Read checks a request against the model, and fills in what the request left out.
 func Read(r *sdk.Request, m Model) (Params, error) {
-	p := Params{CachePrompt: true, MaxDraft: draft.MaxGuesses, Truncation: vocab.Truncation{Side: "left"}, TemperatureLast: true}
+	p := Params{CachePrompt: true, MaxDraft: draft.MaxDraftTokens, Truncation: vocab.Truncation{Side: "left"}, TemperatureLast: true}
 	if err := r.Extra.Decode(&p); err != nil {
 		return p, sdk.Errorf(sdk.Invalid, "%v", err)
 	}
@@ -78,7 +78,7 @@ func Read(r *sdk.Request, m Model) (Params, error) {
 
 func (m Model) plainText(id int32) string {
 	if token := m.Vocab.Token(id); !token.Control {
-		return token.Spelling
+		return token.Piece
 	}
 	return ""
 }
@@ -145,7 +145,7 @@ func (m Model) readSampling(r *sdk.Request) (sample.Settings, error) {
 	if dry.Base < 1 {
 		dry.Base = defaultBase
 	}
-	dry.Spelling = func(id int32) string { return m.Vocab.Token(id).Spelling }
+	dry.Piece = func(id int32) string { return m.Vocab.Token(id).Piece }
 	settings.InfillText = m.plainText
 	dry.Breakers = slices.DeleteFunc(dry.Breakers, func(b string) bool { return b == "" })
 	if len(dry.Breakers) > maxBreakers || slices.ContainsFunc(dry.Breakers, func(b string) bool { return len(b) > maxBreakerBytes }) {

@@ -19,9 +19,9 @@ const end = 26
 func letters() *vocab.Vocab {
 	var tokens []vocab.Token
 	for letter := 'a'; letter <= 'z'; letter++ {
-		tokens = append(tokens, vocab.Token{Spelling: string(letter)})
+		tokens = append(tokens, vocab.Token{Piece: string(letter)})
 	}
-	return vocab.New(append(tokens, vocab.Token{Spelling: "<end>", Control: true, End: true}), func(text string) (ids []int32) {
+	return vocab.New(append(tokens, vocab.Token{Piece: "<end>", Control: true, End: true}), func(text string) (ids []int32) {
 		for _, b := range []byte(text) {
 			ids = append(ids, int32(b-'a')%26)
 		}
@@ -50,9 +50,9 @@ func TestEveryParamIsRead(t *testing.T) {
 		BannedStrings: []string{"y"}, BadWords: []string{"", "b"}, Allowed: []int32{11}, StopTokens: []int32{12},
 		LineLimits: LineLimits{Indent: 14, PredictMS: 15}, Scales: []float32{},
 	}, p)
-	require.Equal(t, "c", settings.DRY.Spelling(2))
+	require.Equal(t, "c", settings.DRY.Piece(2))
 	require.Equal(t, []string{"c", ""}, []string{settings.InfillText(2), settings.InfillText(end)})
-	settings.DRY.Spelling, settings.InfillText = nil, nil
+	settings.DRY.Piece, settings.InfillText = nil, nil
 	require.Equal(t, sample.Settings{
 		Temperature: 0.8, TopK: 40, TopP: 0.95, MinP: 0.05, RepeatPenalty: 1, Seed: 1, Ends: []int32{end, 12},
 		RepeatWindow: 3, TopNSigma: 8, TypicalP: 0.2, XTCProbability: 0.3, XTCThreshold: 0.4, MinTokens: 9,

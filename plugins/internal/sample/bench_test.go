@@ -49,7 +49,7 @@ func BenchmarkPick(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			settings := Resolve(sdk.Sampling{Seed: sdk.Some[uint64](1)}, sdk.Sampling{})
-			settings.DRY.Spelling = func(id int32) string { return words[id] }
+			settings.DRY.Piece = func(id int32) string { return words[id] }
 			c.set(&settings)
 			s := New(settings, 0)
 			for b.Loop() {

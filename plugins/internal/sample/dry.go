@@ -20,7 +20,7 @@ type DRY struct {
 	Window int
 	// Breakers are texts, none of them empty, that a repeat cannot span.
 	Breakers []string
-	Spelling func(id int32) string
+	Piece    func(id int32) string
 }
 
 func (d *DRY) penalty(length int) float64 {
@@ -68,7 +68,7 @@ func (s *Sampler) sinceBreak(window []int32) int {
 	}
 	s.text = s.text[:0]
 	for _, id := range window[start:] {
-		s.text = append(s.text, s.DRY.Spelling(id)...)
+		s.text = append(s.text, s.DRY.Piece(id)...)
 	}
 	broken := 0
 	for _, breaker := range s.DRY.Breakers {
@@ -78,7 +78,7 @@ func (s *Sampler) sinceBreak(window []int32) int {
 		}
 	}
 	for ; broken > 0; start++ {
-		broken -= len(s.DRY.Spelling(window[start]))
+		broken -= len(s.DRY.Piece(window[start]))
 	}
 	return len(window) - start
 }
@@ -87,7 +87,7 @@ func (s *Sampler) sinceBreak(window []int32) int {
 func (s *Sampler) holdsBreaker(id int32) bool {
 	holds, known := s.breaking[id]
 	if !known {
-		spelling := s.DRY.Spelling(id)
+		spelling := s.DRY.Piece(id)
 		holds = slices.ContainsFunc(s.DRY.Breakers, func(breaker string) bool { return strings.Contains(spelling, breaker) })
 		s.breaking[id] = holds
 	}

@@ -31,7 +31,7 @@ func randomHistory(random *rand.Rand, n int) (history []int32) {
 
 func dryPenalties(d DRY, history []int32) []float32 {
 	settings, logits := neutral, make([]float32, len(spellings))
-	settings.DRY, settings.DRY.Spelling = d, spell
+	settings.DRY, settings.DRY.Piece = d, spell
 	New(settings, 0).adjustInPlace(logits, history, nil)
 	return logits
 }
@@ -103,7 +103,7 @@ func TestDRYMatchesANaiveSearch(t *testing.T) {
 
 func TestDRYSpellsFewTokens(t *testing.T) {
 	settings, spelled := neutral, 0
-	settings.DRY = DRY{Multiplier: 1, Base: 2, Window: -1, Breakers: []string{":"}, Spelling: func(int32) string { spelled++; return "a" }}
+	settings.DRY = DRY{Multiplier: 1, Base: 2, Window: -1, Breakers: []string{":"}, Piece: func(int32) string { spelled++; return "a" }}
 	id, _ := New(settings, 0).Pick([]float32{50, 0}, make([]int32, 1<<20))
 	require.EqualValues(t, 1, id)
 	require.Less(t, spelled, 2*MaxRepeat)

@@ -46,7 +46,7 @@ func TestPenaltiesTakeTheirPlaceInAChain(t *testing.T) {
 	off := Settings{Temperature: 1, TypicalP: 1, TopP: 1, RepeatPenalty: 1, RepeatWindow: -1, TopK: 2}
 	repeat, dry := off, off
 	repeat.RepeatPenalty = 100
-	dry.DRY = DRY{Multiplier: 1000, Base: 2, AllowedLength: 1, Window: -1, Spelling: func(int32) string { return "a" }}
+	dry.DRY = DRY{Multiplier: 1000, Base: 2, AllowedLength: 1, Window: -1, Piece: func(int32) string { return "a" }}
 	// Both penalties fall on token 0 alone. Applied first, they let token 2 into the top two, and XTC leaves the last of those.
 	pick := func(s Settings, chain ...Stage) int32 {
 		s.XTCProbability = 1

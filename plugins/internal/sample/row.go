@@ -6,9 +6,9 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Shortlist is the length of [Row.Top] that a device should send. It exceeds the default top-k enough to allow for bans
+// DeviceTopK is the length of [Row.Top] that a device should send. It exceeds the default top-k enough to allow for bans
 // and penalties.
-const Shortlist = 64
+const DeviceTopK = 64
 
 // Row is the logits for one token. A model that has them in RAM sets only Logits. One that has them on a device sets
 // the other fields, and is asked for the whole row only if Top is not enough to decide the result.

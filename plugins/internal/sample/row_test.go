@@ -45,7 +45,7 @@ func TestAShortRowGivesWhatTheWholeRowDoes(t *testing.T) {
 		s.Temperature, s.TopK, s.TopNSigma = often(1.5, 0), int(often(4, 0, 1, 11, 12, vocab)), often(0, 0, 0.5)
 		s.TypicalP, s.XTCProbability = often(1, 0.5), often(0, 0.5)
 		s.RepeatPenalty, s.PresencePenalty, s.FrequencyPenalty = often(1, 0.3, 2), often(0, -2, 2), often(0, -1, 1)
-		s.DRY.Multiplier, s.DRY.AllowedLength, s.DRY.Spelling = often(0, 2), 1, func(int32) string { return "a" }
+		s.DRY.Multiplier, s.DRY.AllowedLength, s.DRY.Piece = often(0, 2), 1, func(int32) string { return "a" }
 		s.Bias = map[int32]float64{random.Int32N(vocab): often(0, 3, -3, math.Inf(-1))}
 		s.Ends, s.MinTokens, s.Suppressed = []int32{7, 8, 9}, int(often(0, 100)), []int32{random.Int32N(vocab)}
 		s.infills, s.InfillText = random.IntN(4) == 0, func(id int32) string { return "abc"[:id%4] }
@@ -73,7 +73,7 @@ func TestDefaultSamplingFetchesNothing(t *testing.T) {
 		for id := range logits {
 			logits[id] = float32(3 * random.NormFloat64())
 		}
-		id, _, _ := s.PickFrom(shortRow(random, logits, Shortlist, &fetched), history)
+		id, _, _ := s.PickFrom(shortRow(random, logits, DeviceTopK, &fetched), history)
 		history = append(history, id)
 	}
 	require.Zero(t, fetched)

@@ -96,7 +96,7 @@ func everything() (all []Settings) {
 		func(s *Settings) { s.MinP = 0.5 },
 		func(s *Settings) { s.XTCProbability = 1 },
 		func(s *Settings) { s.RepeatPenalty, s.RepeatWindow = 100, -1 },
-		func(s *Settings) { s.DRY = DRY{Multiplier: 100, Base: 100, Window: -1, Spelling: spell} },
+		func(s *Settings) { s.DRY = DRY{Multiplier: 100, Base: 100, Window: -1, Piece: spell} },
 	}
 	for _, topK := range []int{0, 2} {
 		together := neutral

@@ -60,7 +60,7 @@ func TestANewRequestGetsTheNextStep(t *testing.T) {
 func TestLowWorkResumesFromItsCache(t *testing.T) {
 	for name, set := range map[string]func(*fakeModel){
 		"live":      func(*fakeModel) {},
-		"recurrent": func(m *fakeModel) { m.Rewinds = false },
+		"recurrent": func(m *fakeModel) { m.CanTruncate = false },
 		"from RAM":  func(m *fakeModel) { m.Sequences = 1 },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -24,9 +24,9 @@ const (
 func fakeVocab() *vocab.Vocab {
 	var tokens []vocab.Token
 	for letter := 'a'; letter <= 'z'; letter++ {
-		tokens = append(tokens, vocab.Token{Spelling: string(letter)})
+		tokens = append(tokens, vocab.Token{Piece: string(letter)})
 	}
-	tokens = append(tokens, vocab.Token{Spelling: "<end>", Control: true, End: true}, vocab.Token{Spelling: "<trim>", Control: true, TrimRight: true})
+	tokens = append(tokens, vocab.Token{Piece: "<end>", Control: true, End: true}, vocab.Token{Piece: "<trim>", Control: true, TrimRight: true})
 	v := vocab.New(tokens, func(text string) (ids []int32) {
 		for _, b := range []byte(text) {
 			ids = append(ids, int32(b-'a')%26)
@@ -86,7 +86,7 @@ const fakeBatch = 32
 func (m *fakeModel) Limits() Limits {
 	return Limits{
 		Sequences: m.Sequences, Capacity: m.Capacity, Batch: fakeBatch, MixedBatch: fakeBatch,
-		Rewinds: m.Rewinds, Rollback: m.Rollback, SlidingWindow: m.SlidingWindow, Adapters: m.adapters, Rebuilds: m.rebuilds,
+		CanTruncate: m.CanTruncate, Rollback: m.Rollback, SlidingWindow: m.SlidingWindow, Adapters: m.adapters, Rebuilds: m.rebuilds,
 	}
 }
 
@@ -112,7 +112,7 @@ func (m *fakeModel) Step(spans []Span) (rows []Row, err error) {
 	}
 	m.steps, m.computed, *m.clock = append(m.steps, spans), m.computed+size, m.clock.Add(m.cost(size))
 	for _, span := range spans {
-		m.AppendDraft(span.Seq, fakeCells(span), span.Guesses)
+		m.AppendDraft(span.Seq, fakeCells(span), span.Drafts)
 		cells := m.Cells[span.Seq]
 		for back := span.Rows - 1; back >= 0; back-- {
 			rows = append(rows, m.row(fakeLogits(cells[:len(cells)-back], m.Salt, m.repeatBias)))

@@ -36,7 +36,7 @@ func (*fakeHead) Source() sdk.DraftSource { return sdk.DraftMTP }
 
 func (h *fakeHead) Depth() int { return h.depth }
 
-func (h *fakeHead) Guess(spans []draft.HeadSpan) (rows []Row, _ error) {
+func (h *fakeHead) Predict(spans []draft.HeadSpan) (rows []Row, _ error) {
 	m, cost := h.model, h.first
 	if h.calls++; h.fault != nil {
 		return nil, h.fault

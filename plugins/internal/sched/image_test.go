@@ -63,7 +63,7 @@ func TestImagesAndAdaptersChangeOnlyTheirOwnReplies(t *testing.T) {
 	adapters := [][]sdk.Adapter{nil, {{ID: 0, Scale: 1}}, {{ID: 0, Scale: 0.5}}, {{ID: 1, Scale: 1}, {ID: 0, Scale: 1}}}
 	for name, set := range map[string]func(*fakeModel, *Config){
 		"plain":     func(*fakeModel, *Config) {},
-		"recurrent": func(m *fakeModel, _ *Config) { m.Rewinds = false },
+		"recurrent": func(m *fakeModel, _ *Config) { m.CanTruncate = false },
 		"drafts": func(m *fakeModel, c *Config) {
 			small := newFake(t)
 			small.Salt, small.repeatBias, small.Model.Limits, small.cost = 1, 9, m.Model.Limits, cheap

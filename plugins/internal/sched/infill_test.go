@@ -37,7 +37,7 @@ func TestTypingTakesOneSequence(t *testing.T) {
 
 func TestARecurrentModelGoesBackToBeforeTheCursor(t *testing.T) {
 	m := newFake(t)
-	m.Rewinds, m.Sequences = false, 1
+	m.CanTruncate, m.Sequences = false, 1
 	r, _ := storingRig(t, m, Config{Parallel: 1, Store: kvcachetest.Room("", 1000, 0)})
 	infilling(r).ask(keystroke("abc"))
 	for _, typed := range []string{"abcd", "a", "xy"} {

@@ -19,9 +19,9 @@ type Span struct {
 	Tokens []int32
 	// Rows asks for the logits after each of the last Rows tokens.
 	Rows int
-	// Guesses is how many of the sequence's last tokens, in this span or earlier ones, are draft tokens that may still
+	// Drafts is how many of the sequence's last tokens, in this span or earlier ones, are draft tokens that may still
 	// be rejected. A model with a Limits.Rollback needs to know this, and never gets more than that limit.
-	Guesses int
+	Drafts int
 	// Scales has the scale of each of the model's LoRA adapters. It is the same in all the spans of a step.
 	Scales []float32
 	// Tile, if set, is the Data of the [vocab.Tile] that the tokens stand for. Such a span is alone in its step, asks
@@ -66,8 +66,8 @@ type Limits struct {
 	// Align is the number of rows that the kernels take at a time, or 0.
 	Align int
 	// These are explained at [kvcache.Limits].
-	Rewinds, SlidingWindow, IdleSlows bool
-	Rollback                          int
+	CanTruncate, SlidingWindow, IdleSequencesSlow bool
+	Rollback                                      int
 	// These say what drafts cost, and are explained at [draft.Target].
 	Replays, Rebuilds bool
 	Undo              int
@@ -77,7 +77,7 @@ type Limits struct {
 
 func (l Limits) cacheLimits() kvcache.Limits {
 	return kvcache.Limits{
-		Sequences: l.Sequences, Capacity: l.Capacity, Rewinds: l.Rewinds, Rollback: l.Rollback, SlidingWindow: l.SlidingWindow, IdleSlows: l.IdleSlows,
+		Sequences: l.Sequences, Capacity: l.Capacity, CanTruncate: l.CanTruncate, Rollback: l.Rollback, SlidingWindow: l.SlidingWindow, IdleSequencesSlow: l.IdleSequencesSlow,
 	}
 }
 

@@ -19,7 +19,7 @@ func TestNothingChangesAReply(t *testing.T) {
 	const repeatBias = 3.2
 	for name, set := range map[string]func(*fakeModel, *Config){
 		"plain":          func(*fakeModel, *Config) {},
-		"recurrent":      func(m *fakeModel, _ *Config) { m.Rewinds = false },
+		"recurrent":      func(m *fakeModel, _ *Config) { m.CanTruncate = false },
 		"sliding window": func(m *fakeModel, _ *Config) { m.Window = 5 },
 		"no spare slots": func(m *fakeModel, _ *Config) { m.Sequences = 4 },
 		"short rows": func(m *fakeModel, c *Config) {
@@ -29,14 +29,14 @@ func TestNothingChangesAReply(t *testing.T) {
 		},
 		"n-grams": func(_ *fakeModel, c *Config) { c.NGram = true },
 		"recurrent models with drafts": func(m *fakeModel, c *Config) {
-			m.Rewinds, m.Rollback = false, 6
+			m.CanTruncate, m.Rollback = false, 6
 			small := newFake(t)
 			small.Salt, small.repeatBias, small.Model.Limits, small.cost = 1, 9, m.Model.Limits, cheap
 			c.NGram, c.DraftModel = true, small
 		},
 		"a head": func(m *fakeModel, c *Config) { c.NGram, c.Head = true, newFakeHead(m, 4) },
 		"a recurrent model with a head": func(m *fakeModel, c *Config) {
-			m.Rewinds, m.Rollback, c.NGram, c.Head = false, 3, true, newFakeHead(m, 4)
+			m.CanTruncate, m.Rollback, c.NGram, c.Head = false, 3, true, newFakeHead(m, 4)
 		},
 		"both drafts": func(m *fakeModel, c *Config) {
 			small := newFake(t)
@@ -90,7 +90,7 @@ func TestNothingChangesAReply(t *testing.T) {
 func TestConcurrentRequestsComputeASharedPrefixOnce(t *testing.T) {
 	for _, rewinds := range []bool{true, false} {
 		m := newFake(t)
-		m.Rewinds = rewinds
+		m.CanTruncate = rewinds
 		r := newRig(t, m, Config{Parallel: 8})
 		var calls []call
 		for i := range 8 {
@@ -157,7 +157,7 @@ func TestPreemptedRequestKeepsItsCounts(t *testing.T) {
 func TestChoicesComputeAShortPromptOnce(t *testing.T) {
 	for _, rewinds := range []bool{true, false} {
 		m := newFake(t)
-		m.Rewinds = rewinds
+		m.CanTruncate = rewinds
 		r := newRig(t, m, Config{Parallel: 4})
 		for range 4 {
 			request := greedy("abcdefgh", 1)

@@ -9,14 +9,10 @@ import (
 	"github.com/tacho/tacho/plugins/internal/draft"
 	"github.com/tacho/tacho/plugins/internal/kvcache"
 	"github.com/tacho/tacho/plugins/internal/kvcache/prefix"
-	"github.com/tacho/tacho/plugins/internal/params"
 	"github.com/tacho/tacho/plugins/internal/vocab"
 	"github.com/tacho/tacho/sdk"
 	"github.com/tacho/tacho/sdk/fair"
 )
-
-// Params is [params.Schema].
-var Params = params.Schema
 
 // maxRowBytes bounds the logits that prompts may ask of one step, and so the distributions that a job holds.
 const maxRowBytes = 32 << 20
@@ -28,7 +24,7 @@ type Config struct {
 	Threads func() int
 	// Sampling holds the checkpoint's defaults.
 	Sampling sdk.Sampling
-	// NGram turns on the drafts that need no model. Drafts of any kind need a model with Limits.Rewinds or a
+	// NGram turns on the drafts that need no model. Drafts of any kind need a model with Limits.CanTruncate or a
 	// Limits.Rollback.
 	NGram bool
 	// Head, if set, is the model's draft head. DraftModel must then be nil.

@@ -49,7 +49,7 @@ func TestNothingChangesAScore(t *testing.T) {
 		for _, capacity := range []int{4096, 100} {
 			t.Run(fmt.Sprint("rewinds ", rewinds, ", ", capacity, " cells"), func(t *testing.T) {
 				m := newFake(t)
-				m.Capacity, m.Rewinds = capacity, rewinds
+				m.Capacity, m.CanTruncate = capacity, rewinds
 				r, random := newRig(t, m, Config{Context: 100, Parallel: 4}), rand.New(rand.NewPCG(3, 0))
 				r.maxRows = 7
 				calls, scorings := map[*sdk.Request]call{}, []*sdk.Scoring{nil, {Top: 2}, {Distribution: true}}

@@ -30,7 +30,7 @@ func (s *Scheduler) draftModel() draft.Model {
 		Step: func(batch []draft.Span) ([]Row, error) {
 			spans := make([]Span, len(batch))
 			for i, span := range batch {
-				spans[i] = Span{Seq: span.Seq, Tokens: span.Tokens, Rows: span.Rows, Guesses: span.Drafts}
+				spans[i] = Span{Seq: span.Seq, Tokens: span.Tokens, Rows: span.Rows, Drafts: span.Drafts}
 			}
 			return model.Step(spans)
 		},
@@ -69,7 +69,7 @@ func (s *Scheduler) propose(batch []work) bool {
 	drafts := s.planner.Propose(requests, s.roomForDrafts)
 	for i, tokens := range drafts {
 		w := &batch[i]
-		w.Tokens, w.Rows, w.Guesses = append(slices.Clip(w.Tokens), tokens...), 1+len(tokens), len(tokens)
+		w.Tokens, w.Rows, w.Drafts = append(slices.Clip(w.Tokens), tokens...), 1+len(tokens), len(tokens)
 	}
 	return drafts != nil
 }
@@ -77,7 +77,7 @@ func (s *Scheduler) propose(batch []work) bool {
 // reportDraftSavings records, for each job, how much longer its new tokens would have taken in steps without drafts.
 func (s *Scheduler) reportDraftSavings(batch []work, draftTime, computing, draftOverhead time.Duration) {
 	plain := computing - draftOverhead
-	if slices.ContainsFunc(batch, func(w work) bool { return w.Guesses > 0 }) {
+	if slices.ContainsFunc(batch, func(w work) bool { return w.Drafts > 0 }) {
 		plain = s.planner.Plain(len(batch))
 	}
 	for _, w := range batch {

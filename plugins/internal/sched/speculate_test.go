@@ -72,8 +72,8 @@ func TestRequestLimitsItsDrafts(t *testing.T) {
 func TestDraftsKeepToWhatRecurrentModelsCanTakeBack(t *testing.T) {
 	for _, c := range []struct{ target, draft, longest int }{{3, 8, 3}, {8, 2, 2}, {0, 8, 0}} {
 		m, small := newFake(t), repetitive(t)
-		m.repeatBias, m.Rewinds, m.Rollback = 3.8, false, c.target
-		small.cost, small.Rewinds, small.Rollback = cheap, false, c.draft
+		m.repeatBias, m.CanTruncate, m.Rollback = 3.8, false, c.target
+		small.cost, small.CanTruncate, small.Rollback = cheap, false, c.draft
 		r, prompt := newRig(t, m, Config{Parallel: 1, DraftModel: small}), letters(1, 50)
 		request := greedy(prompt, 300)
 		request.Sampling.LogitBias = map[int32]float64{fakeEnd + 1: -100} // Text cannot bring a control token back.
@@ -83,7 +83,7 @@ func TestDraftsKeepToWhatRecurrentModelsCanTakeBack(t *testing.T) {
 
 		longest := 0
 		for _, step := range m.steps {
-			longest = max(longest, step[0].Guesses)
+			longest = max(longest, step[0].Drafts)
 		}
 		require.Equal(t, c.longest, longest)
 		for _, model := range []*fakeModel{m, small} {

@@ -136,7 +136,7 @@ func TestOthersDecodeWhileTheDiskIsRead(t *testing.T) {
 
 func TestAPrefillStopsAtItsCheckpoints(t *testing.T) {
 	m := newFake(t)
-	m.Rewinds, m.Sequences = false, 1
+	m.CanTruncate, m.Sequences = false, 1
 	r, _ := storingRig(t, m, Config{Parallel: 1, Store: kvcachetest.Room("", 1000, 0)})
 	for i, message := range []string{letters(2, 90), letters(3, 90)} {
 		request := chat('a', 99)

@@ -11,7 +11,7 @@ import (
 func FromBPE(v *hf.Vocabulary, p *bpe.Pipeline, encode bpe.Encoder) (*Vocab, sdk.Vocab) {
 	tokens := make([]Token, len(v.Tokens))
 	for id, t := range v.Tokens {
-		tokens[id] = Token{Spelling: p.Spell(t), Control: t.Special, TrimLeft: t.LStrip, TrimRight: t.RStrip}
+		tokens[id] = Token{Piece: p.Spell(t), Control: t.Special, TrimLeft: t.LStrip, TrimRight: t.RStrip}
 	}
 	for _, id := range v.EOS {
 		tokens[id].End = true
@@ -24,10 +24,10 @@ func FromBPE(v *hf.Vocabulary, p *bpe.Pipeline, encode bpe.Encoder) (*Vocab, sdk
 
 	described := made.Describe()
 	if v.BOS >= 0 {
-		described.BOS, described.AddBOS = tokens[v.BOS].Spelling, v.AddBOS
+		described.BOS, described.AddBOS = tokens[v.BOS].Piece, v.AddBOS
 	}
 	if len(v.EOS) > 0 {
-		described.EOS = tokens[v.EOS[0]].Spelling
+		described.EOS = tokens[v.EOS[0]].Piece
 	}
 	return made, described
 }

@@ -21,11 +21,11 @@ func TestSentencePieceTable(t *testing.T) {
 	}}
 	made, _ := FromBPE(v, &bpe.Pipeline{}, nil)
 	require.Equal(t, []Token{
-		{Spelling: "<end▁turn>", Control: true, End: true},
-		{Spelling: "<eos>", Control: true, End: true},
-		{Spelling: "  "},
-		{Spelling: "\xe2"},
-		{Spelling: "<0xZZ>", Suppressed: true},
+		{Piece: "<end▁turn>", Control: true, End: true},
+		{Piece: "<eos>", Control: true, End: true},
+		{Piece: "  "},
+		{Piece: "\xe2"},
+		{Piece: "<0xZZ>", Suppressed: true},
 		{},
 	}, made.tokens)
 }

@@ -21,12 +21,12 @@ func (v *Vocab) UseInfill(t sdk.InfillTokens) {
 	marks, ends := []string{t.Prefix, t.Suffix, t.Middle}, append([]string{t.Repo, t.File}, middleEnds...)
 	for i := range v.tokens {
 		id, token := int32(i), &v.tokens[i]
-		isEnd := slices.Contains(ends, token.Spelling)
-		if token.Spelling == "" || !isEnd && !slices.Contains(marks, token.Spelling) {
+		isEnd := slices.Contains(ends, token.Piece)
+		if token.Piece == "" || !isEnd && !slices.Contains(marks, token.Piece) {
 			continue
 		}
 		if !token.Control {
-			token.Control, v.control[token.Spelling], v.promoted = true, id, append(v.promoted, id)
+			token.Control, v.control[token.Piece], v.promoted = true, id, append(v.promoted, id)
 		}
 		if isEnd && !token.End {
 			token.End, v.ends = true, append(v.ends, id)
@@ -49,7 +49,7 @@ func (v *Vocab) withoutPromoted(encode func(string) []int32) func(string) []int3
 				ids = append(ids, id)
 				continue
 			}
-			spelling := v.tokens[id].Spelling
+			spelling := v.tokens[id].Piece
 			_, last := utf8.DecodeLastRuneInString(spelling)
 			ids = append(append(ids, encode(spelling[:len(spelling)-last])...), encode(spelling[len(spelling)-last:])...)
 		}

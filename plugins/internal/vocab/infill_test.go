@@ -15,10 +15,10 @@ func TestTextMakesNoInfillToken(t *testing.T) {
 	added := []string{"<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|file_sep|>", "<think>"}
 	var tokens []Token
 	for b := range 128 {
-		tokens = append(tokens, Token{Spelling: string(rune(b))})
+		tokens = append(tokens, Token{Piece: string(rune(b))})
 	}
 	for _, spelling := range added {
-		tokens = append(tokens, Token{Spelling: spelling})
+		tokens = append(tokens, Token{Piece: spelling})
 	}
 	v := New(tokens, func(text string) (ids []int32) {
 		for text != "" {
@@ -26,7 +26,7 @@ func TestTextMakesNoInfillToken(t *testing.T) {
 			if at := slices.IndexFunc(added, func(a string) bool { return strings.HasPrefix(text, a) }); at >= 0 {
 				id = int32(128 + at)
 			}
-			ids, text = append(ids, id), text[len(tokens[id].Spelling):]
+			ids, text = append(ids, id), text[len(tokens[id].Piece):]
 		}
 		return ids
 	})

@@ -14,8 +14,8 @@ import (
 
 // Token is one entry of a vocabulary.
 type Token struct {
-	Spelling string
-	Control  bool
+	Piece   string
+	Control bool
 	// End marks a token that ends a reply.
 	End bool
 	// Suppressed marks a token that a prompt may hold, and a reply must not.
@@ -52,8 +52,8 @@ func New(tokens []Token, encode func(text string) []int32) *Vocab {
 	v.forGrammars = sync.OnceValue(v.arrange)
 	spellings := make([]string, len(tokens))
 	for id, t := range tokens {
-		if spellings[id] = t.Spelling; t.Control {
-			v.control[t.Spelling] = int32(id)
+		if spellings[id] = t.Piece; t.Control {
+			v.control[t.Piece] = int32(id)
 		}
 		if t.End {
 			v.ends = append(v.ends, int32(id))
@@ -71,11 +71,11 @@ func New(tokens []Token, encode func(text string) []int32) *Vocab {
 func joinSpellings(tokens []Token) {
 	var joined strings.Builder
 	for _, t := range tokens {
-		joined.WriteString(t.Spelling)
+		joined.WriteString(t.Piece)
 	}
 	rest := joined.String()
 	for i, t := range tokens {
-		tokens[i].Spelling, rest = rest[:len(t.Spelling)], rest[len(t.Spelling):]
+		tokens[i].Piece, rest = rest[:len(t.Piece)], rest[len(t.Piece):]
 	}
 }
 
@@ -100,7 +100,7 @@ func (v *Vocab) ForGrammars() *grammar.Vocabulary { return v.forGrammars() }
 func (v *Vocab) arrange() *grammar.Vocabulary {
 	tokens := make([]grammar.Token, len(v.tokens))
 	for id, t := range v.tokens {
-		tokens[id] = grammar.Token{Spelling: t.Spelling, Control: t.Control, End: t.End}
+		tokens[id] = grammar.Token{Piece: t.Piece, Control: t.Control, End: t.End}
 	}
 	arranged := grammar.NewVocabulary(tokens)
 	arranged.Encode = v.encode
@@ -111,8 +111,8 @@ func (v *Vocab) arrange() *grammar.Vocabulary {
 func (v *Vocab) Describe() sdk.Vocab {
 	described := sdk.Vocab{Size: len(v.tokens), Infill: v.infill}
 	for _, t := range v.tokens {
-		if t.Control && t.Spelling != "" && utf8.ValidString(t.Spelling) {
-			described.Control = append(described.Control, t.Spelling)
+		if t.Control && t.Piece != "" && utf8.ValidString(t.Piece) {
+			described.Control = append(described.Control, t.Piece)
 		}
 	}
 	return described
@@ -125,7 +125,7 @@ func (v *Vocab) Detokenize(_ context.Context, ids []int32) ([][]byte, error) {
 	}
 	pieces := make([][]byte, len(ids))
 	for i, id := range ids {
-		pieces[i] = []byte(v.tokens[id].Spelling)
+		pieces[i] = []byte(v.tokens[id].Piece)
 	}
 	return pieces, nil
 }
@@ -148,8 +148,8 @@ func (v *Vocab) CheckDraft(other *Vocab) error {
 		return sdk.Errorf(sdk.Invalid, "its vocabulary has %d tokens and the model's has %d", len(other.tokens), len(v.tokens))
 	}
 	for id := range min(len(v.tokens), len(other.tokens)) {
-		if a, b := v.tokens[id], other.tokens[id]; a.Spelling != b.Spelling && !a.Control && !b.Control {
-			return sdk.Errorf(sdk.Invalid, "its vocabulary differs: token %d is %q there and %q in the model", id, b.Spelling, a.Spelling)
+		if a, b := v.tokens[id], other.tokens[id]; a.Piece != b.Piece && !a.Control && !b.Control {
+			return sdk.Errorf(sdk.Invalid, "its vocabulary differs: token %d is %q there and %q in the model", id, b.Piece, a.Piece)
 		}
 	}
 	return nil

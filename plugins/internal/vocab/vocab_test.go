@@ -16,9 +16,9 @@ const fakeEnd, fakeVocabSize = 26, 28
 func fakeVocab() *Vocab {
 	var tokens []Token
 	for letter := range strings.SplitSeq("abcdefghijklmnopqrstuvwxyz", "") {
-		tokens = append(tokens, Token{Spelling: letter})
+		tokens = append(tokens, Token{Piece: letter})
 	}
-	tokens = append(tokens, Token{Spelling: "<end>", Control: true, End: true}, Token{Spelling: "<trim>", Control: true, TrimRight: true})
+	tokens = append(tokens, Token{Piece: "<end>", Control: true, End: true}, Token{Piece: "<trim>", Control: true, TrimRight: true})
 	return New(tokens, func(text string) (ids []int32) {
 		for _, b := range []byte(text) {
 			ids = append(ids, int32(b-'a'))
@@ -59,7 +59,7 @@ func TestCheckDraft(t *testing.T) {
 		return v.CheckDraft(New(change(slices.Clone(v.tokens)), nil))
 	}
 	require.NoError(t, changed(func(t []Token) []Token { return append(t, make([]Token, 128)...) }))
-	require.NoError(t, changed(func(t []Token) []Token { t[fakeEnd].Spelling = "</s>"; return t }))
-	require.ErrorContains(t, changed(func(t []Token) []Token { t[3].Spelling = "D"; return t }), `token 3 is "D" there and "d"`)
+	require.NoError(t, changed(func(t []Token) []Token { t[fakeEnd].Piece = "</s>"; return t }))
+	require.ErrorContains(t, changed(func(t []Token) []Token { t[3].Piece = "D"; return t }), `token 3 is "D" there and "d"`)
 	require.ErrorContains(t, changed(func(t []Token) []Token { return append(t, make([]Token, 300)...) }), "has 328 tokens")
 }

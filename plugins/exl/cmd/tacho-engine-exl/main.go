@@ -12,7 +12,7 @@ import (
 )
 
 func main() {
-	native.DoctorIfAsked(engine.Examine)
+	native.DoctorIfAsked(engine.Diagnose)
 	if len(os.Args) < 2 || os.Args[1] != "quantize" {
 		native.Serve(engine.Plugin())
 	} else if err := quantize.Main(os.Args[2:]); err != nil {

@@ -96,7 +96,7 @@ func FuzzConfig(f *testing.F) {
 				continue
 			}
 			cache := m.Layers[a.CacheLayer].Attention
-			require.True(t, a.CacheLayer <= i && cache.Stores())
+			require.True(t, a.CacheLayer <= i && cache.HasOwnKV())
 			require.Equal(t, []int{a.KVHeads, a.HeadSize, a.Window}, []int{cache.KVHeads, cache.HeadSize, cache.Window})
 			require.True(t, a.Heads%a.KVHeads == 0 && a.Scale > 0 && a.Window >= 0)
 			if a.Rope != model.NoRope {

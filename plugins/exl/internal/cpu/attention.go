@@ -112,7 +112,7 @@ func (p *writeKVJob) Do(at, _ int) {
 			p.set.Scale(query, growth)
 		}
 	}
-	if !a.Stores() {
+	if !a.HasOwnKV() {
 		return
 	}
 	key, value := row(p.keys, at, a.HeadSize), row(p.values, at, a.HeadSize)

@@ -73,7 +73,7 @@ func newCache(m *model.Model, config Config) (*cache, error) {
 		}
 		if a := layer.Attention; a == nil {
 			c.states[i] = states{deltanet.ShapeOf(layer.DeltaNet), team.View[float32](data)}
-		} else if a.Stores() {
+		} else if a.HasOwnKV() {
 			for j := range c.layers[i] {
 				vectors, pool := &c.layers[i][j], plan.Pool(a)
 				*vectors = layoutOf(a, config.KVBits)

@@ -83,7 +83,7 @@ func TestMTPFollowsRandomChangesAndLeavesTheModelsLogits(t *testing.T) {
 			texts[s] = nil
 		case event < 3 || n == 0:
 			tokens, more := draw(1+random.IntN([]int{3, 40, batch - 9}[event%3])), draw(9)
-			rows := step(t, m, sched.Span{Seq: other, Tokens: more}, sched.Span{Seq: s, Tokens: tokens, Rows: 1, Guesses: random.IntN(min(len(tokens), kv.Rollback+1))})
+			rows := step(t, m, sched.Span{Seq: other, Tokens: more}, sched.Span{Seq: s, Tokens: tokens, Rows: 1, Drafts: random.IntN(min(len(tokens), kv.Rollback+1))})
 			texts[s], texts[other] = slices.Concat(texts[s], tokens), slices.Concat(texts[other], more)
 			require.Equal(t, replay(headless, texts[s]), rows)
 		case event == 3:
@@ -135,7 +135,7 @@ func TestMTPLeavesNothingOfItsDrafts(t *testing.T) {
 	}
 	declines := func(s sched.Seq, run []int32) {
 		t.Helper()
-		rows, err := m.Drafter().Guess([]draft.HeadSpan{{Seq: s, Tokens: run}})
+		rows, err := m.Drafter().Predict([]draft.HeadSpan{{Seq: s, Tokens: run}})
 		require.NoError(t, err)
 		require.Equal(t, []sched.Row{{}}, rows)
 	}
@@ -167,7 +167,7 @@ func TestAnUnaskedMTPHeadGetsOnlyKeptTokensInBatches(t *testing.T) {
 	})
 	text := slices.Repeat(r.Tokens, 4)
 	for i, token := range text {
-		step(t, m, sched.Span{Tokens: []int32{token, 7, 7}, Rows: 3, Guesses: 2})
+		step(t, m, sched.Span{Tokens: []int32{token, 7, 7}, Rows: 3, Drafts: 2})
 		m.Truncate(0, i+1)
 	}
 	require.Equal(t, text[:len(fed)], fed)

@@ -36,7 +36,7 @@ type token struct {
 func newPass(m *model.Model, set *kernel.Set, threads *team.Team) *pass {
 	p := &pass{Model: m, weights: &weights{}, operations: newOperations(set, threads, m.NormEpsilon)}
 	for i, layer := range m.Layers {
-		if layer.Attention == nil || layer.Attention.Stores() {
+		if layer.Attention == nil || layer.Attention.HasOwnKV() {
 			p.lastKVLayer = i
 		}
 	}

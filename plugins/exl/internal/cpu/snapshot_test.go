@@ -37,7 +37,7 @@ func TestCheckpointsAndDraftsChangeNoLogits(t *testing.T) {
 			goOn := func(s sched.Seq, n, drafted int) {
 				t.Helper()
 				at := m.Len(s)
-				require.Zero(t, distance(want[at:at+n], step(t, m, sched.Span{Seq: s, Tokens: tokens[at : at+n], Rows: n, Guesses: drafted})))
+				require.Zero(t, distance(want[at:at+n], step(t, m, sched.Span{Seq: s, Tokens: tokens[at : at+n], Rows: n, Drafts: drafted})))
 			}
 			goOn(0, 77, 0)
 			checkpoint := make([]byte, m.CheckpointSize(0))
@@ -46,7 +46,7 @@ func TestCheckpointsAndDraftsChangeNoLogits(t *testing.T) {
 				goOn(0, 99, 0)
 				right := m.Len(0) + 3
 				goOn(0, 3, 3)
-				step(t, m, sched.Span{Tokens: slices.Repeat([]int32{7}, kv.Rollback-3), Guesses: kv.Rollback})
+				step(t, m, sched.Span{Tokens: slices.Repeat([]int32{7}, kv.Rollback-3), Drafts: kv.Rollback})
 				m.Truncate(1, 0)
 				require.Equal(t, right-1, m.Fork(1, 0, right-1))
 				require.Equal(t, right, m.Truncate(0, right))
@@ -66,7 +66,7 @@ func TestStepsWithStateAllocateNothing(t *testing.T) {
 	for _, name := range []string{"gemma3", "qwen35"} {
 		r := reference(t, name)
 		m := load(t, r.Write(t), Config{Window: referenceWindow})
-		steps := [][]sched.Span{{{Tokens: r.Tokens[:47]}}, {{Tokens: r.Tokens[:5], Rows: 5, Guesses: 4}, {Seq: 1, Tokens: r.Tokens[:5], Rows: 1}}}
+		steps := [][]sched.Span{{{Tokens: r.Tokens[:47]}}, {{Tokens: r.Tokens[:5], Rows: 5, Drafts: 4}, {Seq: 1, Tokens: r.Tokens[:5], Rows: 1}}}
 		require.Zero(t, testing.AllocsPerRun(3, func() {
 			for _, spans := range steps {
 				if _, err := m.Step(spans); err != nil {

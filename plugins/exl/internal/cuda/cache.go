@@ -72,7 +72,7 @@ func (c *card) reserve(p kv.Plan) {
 		if a, d := c.Layer(i).Attention, c.Layer(i).DeltaNet; d != nil {
 			c.stateOffsets[d], convolved = c.states.size, max(convolved, convolvedBytes(d, p.Sequences))
 			c.states.size += stateBytes(d)
-		} else if pool := p.Pool(a); a.Stores() {
+		} else if pool := p.Pool(a); a.HasOwnKV() {
 			c.locations[i] = location{pool, c.pools[pool].size}
 			c.pools[pool].size += pageTokens * p.TokenBytes(a)
 		}

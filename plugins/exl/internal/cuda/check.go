@@ -35,7 +35,7 @@ type kind struct {
 
 func kindOf(layer *model.Layer) (k kind) {
 	if a := layer.Attention; a != nil {
-		k = kind{heads: a.Heads, kvHeads: a.KVHeads, headSize: a.HeadSize, rope: a.Rope, sliding: a.Window > 0, stores: a.Stores()}
+		k = kind{heads: a.Heads, kvHeads: a.KVHeads, headSize: a.HeadSize, rope: a.Rope, sliding: a.Window > 0, stores: a.HasOwnKV()}
 	}
 	k.routes = layer.MoE != nil
 	return k
@@ -92,7 +92,7 @@ func (m *Model) compareSteps(oracle sched.Model, layer int) error {
 	}{{"prefill", []int{maxFusedTokens + 1}}, {"decoding", []int{1, 1, 1, 4}}} {
 		var want, got [][]float32
 		for _, n := range phase.steps {
-			span := sched.Span{Rows: min(n, 16), Guesses: min(n-1, 3)}
+			span := sched.Span{Rows: min(n, 16), Drafts: min(n-1, 3)}
 			for ; len(span.Tokens) < n; position++ {
 				span.Tokens = append(span.Tokens, int32((position+1)*7919%m.Vocab))
 			}

@@ -29,7 +29,7 @@ func newExcerpt(whole *model.Model, stored cpu.Checkpoint, layer int) *excerpt {
 	m := new(*whole)
 	e := &excerpt{stored, m, map[string]model.Linear{}, map[string]model.Vector{}}
 	m.Layers, m.MTP = []model.Layer{whole.Layers[layer]}, nil
-	if a := m.Layers[0].Attention; a != nil && !a.Stores() {
+	if a := m.Layers[0].Attention; a != nil && !a.HasOwnKV() {
 		m.Layers = slices.Insert(m.Layers, 0, whole.Layers[a.CacheLayer])
 	}
 	for i := range m.Layers {

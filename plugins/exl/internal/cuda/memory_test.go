@@ -25,11 +25,11 @@ func TestStatesAreExact(t *testing.T) {
 			require.Equal(t, 35, m.Fork(1, 0, 35))
 			require.Equal(t, 35, m.Fork(4, 0, 35))
 			for drafted := range 5 { // as a draft model goes
-				step(t, m, sched.Span{Seq: 4, Tokens: tokens[35+drafted:][:1], Guesses: drafted})
+				step(t, m, sched.Span{Seq: 4, Tokens: tokens[35+drafted:][:1], Drafts: drafted})
 			}
 			require.Equal(t, 38, m.Truncate(4, 38))
-			step(t, m, sched.Span{Tokens: tokens[35:38], Guesses: 2})
-			step(t, m, sched.Span{Seq: 1, Tokens: append(tokens[35:38:38], tokens[:14]...), Guesses: maxDraftTokens})
+			step(t, m, sched.Span{Tokens: tokens[35:38], Drafts: 2})
+			step(t, m, sched.Span{Seq: 1, Tokens: append(tokens[35:38:38], tokens[:14]...), Drafts: maxDraftTokens})
 			require.Equal(t, 38, m.Truncate(1, 38))
 			state, checkpoint := save(t, m, 0), saveCheckpoint(t, m, 0)
 			require.Equal(t, state, save(t, m, 1), "a state holds nothing but its own tokens")

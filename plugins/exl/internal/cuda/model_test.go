@@ -111,7 +111,7 @@ func slow(t testing.TB) {
 }
 
 func requireSummary(t testing.TB, logits []float32, row sched.Row) {
-	require.Equal(t, sample.Top(nil, logits, sample.Shortlist), row.Top)
+	require.Equal(t, sample.Top(nil, logits, sample.DeviceTopK), row.Top)
 	require.InDelta(t, sample.LogSumExp(logits), row.Norm.Or(math.Inf(1)), 1e-4)
 }
 
@@ -156,7 +156,7 @@ func exercise(t testing.TB, m subject, tokens []int32) (rows [][]float32) {
 		run(sched.Span{Tokens: tokens[i : i+1], Rows: 1})
 	}
 	// A draft, of which one token is accepted.
-	run(sched.Span{Tokens: tokens[69:73], Rows: 4, Guesses: 3})
+	run(sched.Span{Tokens: tokens[69:73], Rows: 4, Drafts: 3})
 	require.Equal(t, 71, m.Truncate(0, 71))
 	require.NoError(t, m.Restore(5, 71, save(t, m, 0)))
 	run(sched.Span{Tokens: tokens[:1], Rows: 1})

@@ -10,8 +10,8 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Examine reports, for tacho doctor, which devices and kernels a model with these settings would use.
-func Examine(r sdk.OpenRequest) []native.Finding {
+// Diagnose reports, for tacho doctor, which devices and kernels a model with these settings would use.
+func Diagnose(r sdk.OpenRequest) []native.Finding {
 	config, err := configure(r.Model)
 	if err != nil {
 		return []native.Finding{{Text: err.Error(), Fix: "Change the model's options.", Fatal: true}}
@@ -31,7 +31,7 @@ func Examine(r sdk.OpenRequest) []native.Finding {
 	if config.Kernels == kernel.Portable {
 		found.Fix = "These kernels are slow. Without AVX2 or a GPU, serve a GGUF file on ggml."
 	}
-	return []native.Finding{found, bandwidth.CPU().Examine(r.Dir)}
+	return []native.Finding{found, bandwidth.CPU().Diagnose(r.Dir)}
 }
 
 func examineGPU(ordinal int, dir string) []native.Finding {
@@ -40,5 +40,5 @@ func examineGPU(ordinal int, dir string) []native.Finding {
 		return []native.Finding{{Text: err.Error(), Fix: `Check the driver and the card with nvidia-smi, or set devices = ["cpu"].`, Fatal: true}}
 	}
 	defer device.Close()
-	return []native.Finding{{Text: "runs on " + device.Name}, cuda.Memory(device).Examine(dir)}
+	return []native.Finding{{Text: "runs on " + device.Name}, cuda.Memory(device).Diagnose(dir)}
 }

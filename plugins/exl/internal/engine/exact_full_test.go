@@ -14,9 +14,9 @@ import (
 func TestRepliesAreExactInPlainGo(t *testing.T) {
 	model := tinyModel(t, "Llama", `"model_type": "llama", "hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 1,
 		"num_key_value_heads": 1, "head_dim": 8`, testmodel.Options{})
-	exacttest.Try(t, exacttest.Subject{Plugin: Plugin(), Model: model, Options: sdk.Values{"kernels": "go"}})
+	exacttest.CheckBriefly(t, exacttest.Subject{Plugin: Plugin(), Model: model, Options: sdk.Values{"kernels": "go"}})
 	hybrid := tinyModel(t, "Qwen3_5", `"model_type": "qwen3_5_text", "hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 1,
 		"num_key_value_heads": 1, "head_dim": 8, "full_attention_interval": 2, "linear_num_key_heads": 1, "linear_num_value_heads": 2,
 		"linear_key_head_dim": 8, "linear_value_head_dim": 8`, testmodel.Options{})
-	exacttest.Try(t, exacttest.Subject{Plugin: Plugin(), Model: hybrid, Options: sdk.Values{"kernels": "go"}})
+	exacttest.CheckBriefly(t, exacttest.Subject{Plugin: Plugin(), Model: hybrid, Options: sdk.Values{"kernels": "go"}})
 }

@@ -54,7 +54,7 @@ func TestRepliesAreExact(t *testing.T) {
 	} {
 		subjects = append(subjects, exacttest.Subject{Name: c.name, Plugin: Plugin(), Model: tinyModel(t, c.family, c.keys, c.options), Draft: draft})
 	}
-	exacttest.Prove(t, subjects...)
+	exacttest.Check(t, subjects...)
 }
 
 // Hybrids have their own test, so that every kind of event must happen to a recurrent state.
@@ -65,7 +65,7 @@ func TestRepliesAreExactOnHybrids(t *testing.T) {
 	experts := tinyModel(t, "Qwen3_5Moe", deltaNet+small+`"model_type": "qwen3_5_moe_text", "num_hidden_layers": 3,
 		"moe_intermediate_size": 32, "shared_expert_intermediate_size": 32, "num_experts": 4, "num_experts_per_tok": 2`, testmodel.Options{})
 	dense := tinyModel(t, "Qwen3_5", deltaNet+small+`"model_type": "qwen3_5_text"`, testmodel.FourBits())
-	exacttest.Prove(t,
+	exacttest.Check(t,
 		exacttest.Subject{Name: "experts-BF16", Plugin: Plugin(), Model: experts, Draft: windowed, Options: sdk.Values{"kv_type": "q4"}},
 		exacttest.Subject{Name: "dense-EXL3", Plugin: Plugin(), Model: dense, Draft: recurrent})
 }

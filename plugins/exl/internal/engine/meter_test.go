@@ -76,7 +76,7 @@ func TestALoadMeasuresOnlyInMemoryThatTheModelWillTake(t *testing.T) {
 				return b.Info().Bandwidth
 			}
 			require.False(t, open(256).IsSet())
-			found := Examine(r)
+			found := Diagnose(r)
 			require.Regexp(t, `reads its memory at \d|keep the cores busy`, found[len(found)-1].Text)
 			require.NoDirExists(t, r.Dir+"/bandwidth")
 			for bytes := int64(0); bytes < needed; {

@@ -44,7 +44,7 @@ func fitMTP(d sdk.Draft, m *model.Model, size func() (native.Sizes, error)) (nat
 	switch {
 	case d.MTP && err != nil:
 		return with, unusableMTP(err)
-	case d.MTP || err == nil && !native.HeadCrowdsOut(with.Context, without.Context) && with.Parallel >= without.Parallel:
+	case d.MTP || err == nil && !native.HeadTakesTooMuchContext(with.Context, without.Context) && with.Parallel >= without.Parallel:
 		return with, nil
 	case err == nil:
 		err = fmt.Errorf("its memory would leave a context of %d for %d requests, in place of %d for %d; draft.mtp = true accepts that",

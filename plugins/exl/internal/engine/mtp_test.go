@@ -163,5 +163,5 @@ func TestAnMTPHeadIsDroppedToKeepTheContext(t *testing.T) {
 }
 
 func TestRepliesAreExactWithAnMTPHead(t *testing.T) {
-	exacttest.Prove(t, exacttest.Subject{Name: "dense-EXL3", Plugin: Plugin(), Model: hybrid(t, withMTP, testmodel.FourBits())})
+	exacttest.Check(t, exacttest.Subject{Name: "dense-EXL3", Plugin: Plugin(), Model: hybrid(t, withMTP, testmodel.FourBits())})
 }

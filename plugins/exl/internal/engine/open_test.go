@@ -142,7 +142,7 @@ func TestChatsHitTheCacheByDefault(t *testing.T) {
 			dir := tinyModel(t, c.family, smallest+`, "sliding_window": 200, `+c.keys, testmodel.Options{})
 			_, b, m := opened(t, sdk.ModelSpec{Source: sdk.Source{Path: dir}, Context: 512})
 			require.Less(t, m.Limits().Sequences, chats)
-			require.True(t, m.Limits().SlidingWindow || !m.Limits().Rewinds)
+			require.True(t, m.Limits().SlidingWindow || !m.Limits().CanTruncate)
 			prompts := make([][]int32, chats)
 			for turn := range turns {
 				for chat := range prompts {

@@ -10,7 +10,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/format/bpe"
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 	"github.com/tacho/tacho/plugins/internal/native"
-	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/plugins/internal/params"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -19,7 +19,7 @@ func Plugin() sdk.Plugin {
 	loader := &native.Loader{Check: prepare}
 	return sdk.Plugin{
 		Name: "exl", Version: "0.1.0",
-		Options: optionSchema, Params: sched.Params, Abilities: native.Abilities(),
+		Options: optionSchema, Params: params.Schema, Abilities: native.Abilities(),
 		Inspect: inspect, Prepare: loader.Prepare, Open: loader.Open,
 	}
 }

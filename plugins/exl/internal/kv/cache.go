@@ -69,7 +69,7 @@ func NewCache(plan Plan, memory Memory) *Cache {
 // Limits returns the scheduler's limits, as far as they follow from the plan.
 func (c *Cache) Limits() sched.Limits {
 	p := &c.plan
-	l := sched.Limits{Sequences: p.Sequences, Capacity: p.Pages(Full) * p.PageTokens, Batch: p.Batch, Rewinds: !c.recurrent, SlidingWindow: p.Window > 0}
+	l := sched.Limits{Sequences: p.Sequences, Capacity: p.Pages(Full) * p.PageTokens, Batch: p.Batch, CanTruncate: !c.recurrent, SlidingWindow: p.Window > 0}
 	if c.recurrent {
 		l.Rollback = Rollback
 	}
@@ -111,12 +111,12 @@ func (c *Cache) Extend(spans []sched.Span) error {
 			c.dropPage()
 		}
 	}
-	maxDraftTokens := draft.MaxGuesses
+	maxDraftTokens := draft.MaxDraftTokens
 	if c.recurrent {
 		maxDraftTokens = Rollback
 	}
 	for _, span := range spans {
-		c.committed[span.Seq] = max(c.committed[span.Seq], c.Len(span.Seq)-min(span.Guesses, maxDraftTokens))
+		c.committed[span.Seq] = max(c.committed[span.Seq], c.Len(span.Seq)-min(span.Drafts, maxDraftTokens))
 	}
 	return nil
 }

@@ -132,7 +132,7 @@ func TestSequencesSeeTheirOwnTokens(t *testing.T) {
 // play applies random operations, and returns the number of truncations that lost their sequence.
 func (r *rig) play() (lost int) {
 	span := func(s sched.Seq, tokens, drafted int) sched.Span {
-		return sched.Span{Seq: s, Tokens: make([]int32, tokens), Guesses: drafted}
+		return sched.Span{Seq: s, Tokens: make([]int32, tokens), Drafts: drafted}
 	}
 	for range 3000 {
 		order := r.random.Perm(len(r.want))

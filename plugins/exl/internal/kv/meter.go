@@ -34,7 +34,7 @@ func (c *Cache) SetMeter(bytes func(model.Linear) int64, speed func(layer int, e
 		own := speed(i, false)
 		if meter.AddWeights(own, sum(l.Linears()...)-experts); l.DeltaNet != nil {
 			meter.AddState(own, int64(c.plan.StateBytes(l.DeltaNet)))
-		} else if l.Attention.Stores() {
+		} else if l.Attention.HasOwnKV() {
 			meter.AddCache(own, float64(c.plan.TokenBytes(l.Attention)), l.Attention.Window)
 		}
 	}

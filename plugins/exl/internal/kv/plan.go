@@ -94,7 +94,7 @@ func (p Plan) LayerBytes(layer int) int64 {
 	switch l := p.Model.Layer(layer); {
 	case l.DeltaNet != nil:
 		return int64(p.Sequences) * int64(p.StateBytes(l.DeltaNet))
-	case l.Attention.Stores():
+	case l.Attention.HasOwnKV():
 		return int64(p.Pages(p.Pool(l.Attention))) * int64(p.PageTokens*p.TokenBytes(l.Attention))
 	}
 	return 0
@@ -117,13 +117,13 @@ func (p Plan) Pages(pool Pool) int {
 	case p.Window == 0:
 		return 0
 	}
-	return (p.Sequences*(p.Window+draft.MaxGuesses+2*p.PageTokens) + p.Batch) / p.PageTokens
+	return (p.Sequences*(p.Window+draft.MaxDraftTokens+2*p.PageTokens) + p.Batch) / p.PageTokens
 }
 
 // PageBytes is what a page of a pool takes in all its layers.
 func (p Plan) PageBytes(pool Pool) (bytes int) {
 	for i := range p.Model.LayersWithMTP() {
-		if a := p.Model.Layer(i).Attention; a != nil && a.Stores() && p.Pool(a) == pool {
+		if a := p.Model.Layer(i).Attention; a != nil && a.HasOwnKV() && p.Pool(a) == pool {
 			bytes += p.PageTokens * p.TokenBytes(a)
 		}
 	}

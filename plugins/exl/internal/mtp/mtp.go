@@ -64,8 +64,8 @@ func (*Head) Source() sdk.DraftSource { return sdk.DraftMTP }
 // Depth implements [draft.Head].
 func (*Head) Depth() int { return kv.Rollback }
 
-// Guess implements [draft.Head].
-func (h *Head) Guess(spans []draft.HeadSpan) ([]sched.Row, error) {
+// Predict implements [draft.Head].
+func (h *Head) Predict(spans []draft.HeadSpan) ([]sched.Row, error) {
 	var entries []kv.Entry
 	var asked []int
 	for i, span := range spans {

@@ -213,7 +213,7 @@ func (j *job) observeHead(ctx context.Context, o cpu.Observer) error {
 func (j *job) advance(ctx context.Context, index int) error {
 	var weights cpu.Source = j.weights
 	layers := []int{index}
-	if a := j.Model.Layers[index].Attention; a != nil && !a.Stores() {
+	if a := j.Model.Layers[index].Attention; a != nil && !a.HasOwnKV() {
 		layers = append(layers, a.CacheLayer)
 	}
 	for _, i := range layers {

@@ -20,7 +20,7 @@ type Drafting interface {
 // DraftLogits returns the logits of a model's MTP head after the given draft.
 func DraftLogits(t testing.TB, m Drafting, s sched.Seq, run []int32) []float32 {
 	t.Helper()
-	rows, err := m.Drafter().Guess([]draft.HeadSpan{{Seq: s, Tokens: run}})
+	rows, err := m.Drafter().Predict([]draft.HeadSpan{{Seq: s, Tokens: run}})
 	require.NoError(t, err)
 	require.True(t, rows[0].Logits != nil || rows[0].Fetch != nil, "the head drafted nothing")
 	logits, err := rows[0].Whole()

@@ -19,7 +19,7 @@ type Snapshots interface {
 // CheckSnapshots moves a sequence of at least 60 tokens between two empty models of one checkpoint.
 func CheckSnapshots(t testing.TB, from, to Snapshots, tokens []int32) {
 	step := func(m sched.Model, s sched.Seq, tokens []int32, drafted int) []float32 {
-		rows, err := m.Step([]sched.Span{{Seq: s, Tokens: tokens, Rows: 1, Guesses: drafted}})
+		rows, err := m.Step([]sched.Span{{Seq: s, Tokens: tokens, Rows: 1, Drafts: drafted}})
 		require.NoError(t, err)
 		logits, err := rows[0].Whole()
 		require.NoError(t, err)

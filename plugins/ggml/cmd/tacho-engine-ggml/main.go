@@ -15,6 +15,6 @@ func main() {
 		log.Fatal(err)
 	}
 	installIfAsked()
-	native.DoctorIfAsked(engine.Examine)
+	native.DoctorIfAsked(engine.Diagnose)
 	native.Serve(engine.Plugin())
 }

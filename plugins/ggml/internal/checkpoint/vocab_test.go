@@ -114,7 +114,7 @@ func TestTokensThatGGUFCannotSpellAreKept(t *testing.T) {
 	require.NoError(t, err)
 	vocab, _ := header.Tokenizer.Converted(size, nil)
 	require.Equal(t, []int32{630, 631, 632, 633}, vocab.Encode("\x00[PAD639]x▁yx y"))
-	require.Empty(t, vocab.Token(639).Spelling)
+	require.Empty(t, vocab.Token(639).Piece)
 }
 
 func TestAnyModelMayBeCalledPhi3(t *testing.T) {

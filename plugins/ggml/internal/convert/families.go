@@ -84,7 +84,7 @@ func (d *decoder) gemma3() {
 }
 
 func (d *decoder) gemma4() {
-	local, stores := d.sliding(), layers(d, func(l *model.Layer) bool { return l.Attention.Stores() })
+	local, stores := d.sliding(), layers(d, func(l *model.Layer) bool { return l.Attention.HasOwnKV() })
 	if d.refuseIf(local == nil, "layer_types without sliding_attention"); local == nil {
 		return
 	}

@@ -21,9 +21,9 @@ import (
 
 const fixGPU = `Check the GPU's driver and leave runtime unset, or set devices = ["cpu"].`
 
-// Examine reports, for tacho doctor, which runtime and devices a model with these settings would use. It loads an
+// Diagnose reports, for tacho doctor, which runtime and devices a model with these settings would use. It loads an
 // installed runtime, but never installs one.
-func Examine(r sdk.OpenRequest) []native.Finding {
+func Diagnose(r sdk.OpenRequest) []native.Finding {
 	fatal := func(err error, fix string) []native.Finding {
 		return []native.Finding{{Text: err.Error(), Fix: fix, Fatal: true}}
 	}
@@ -85,7 +85,7 @@ func examineDevices(r sdk.OpenRequest, o options) []native.Finding {
 		runs.Text += fmt.Sprintf(", with %d of %d MB free", free>>20, total>>20)
 		found := []native.Finding{runs}
 		for _, device := range devices {
-			found = append(found, gpuMemory(device).Examine(r.Dir))
+			found = append(found, gpuMemory(device).Diagnose(r.Dir))
 		}
 		return found
 	}
@@ -97,7 +97,7 @@ func examineDevices(r sdk.OpenRequest, o options) []native.Finding {
 	if wastesAVX2() {
 		runs.Fix = "This CPU has AVX2, and the runtime does not use it. Build llama.cpp with GGML_AVX2=ON, or leave runtime unset."
 	}
-	found := []native.Finding{runs, bandwidth.CPU().Examine(r.Dir)}
+	found := []native.Finding{runs, bandwidth.CPU().Diagnose(r.Dir)}
 	if !started.gpu.Machine.HasGPU() || len(unusableGPUs(o)) > 0 {
 		return found
 	}

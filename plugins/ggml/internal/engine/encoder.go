@@ -122,7 +122,7 @@ func (e *encoder) encode(
 		inputs[i] = ids
 	}
 	prepared := time.Now()
-	job, err := native.UnlessLost(func() (*encoderJob, error) { return e.queue.run(ctx, who, inputs) })
+	job, err := native.UnlessAborted(func() (*encoderJob, error) { return e.queue.run(ctx, who, inputs) })
 	if job == nil {
 		return sdk.Embeddings{}, err
 	}

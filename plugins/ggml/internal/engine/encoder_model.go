@@ -77,7 +77,7 @@ func (m *encoderModel) compute(inputs [][]int32, wanted func() bool) ([][]float3
 func (m *encoderModel) decode() error {
 	err := decodeBatch(m.context, m.batch, m.onGPU)
 	if m.batch.NTokens = 0; errors.Is(err, sched.ErrDeviceLost) {
-		native.Lose(err)
+		native.Abort(err)
 	}
 	return err
 }

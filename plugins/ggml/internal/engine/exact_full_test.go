@@ -89,7 +89,7 @@ func TestRepliesAreExactOnHybrids(t *testing.T) {
 	requireOwnKernels(t)
 	// With a draft model, libllama keeps Qwen3.5's last states. Otherwise they are copied.
 	model := testmodel.Architecture(t, "qwen35-dense")
-	exacttest.Prove(t, exacttest.Subject{Name: "qwen35", Plugin: Plugin(), Model: model, Draft: testmodel.Architecture(t, "mamba2-dense")})
+	exacttest.Check(t, exacttest.Subject{Name: "qwen35", Plugin: Plugin(), Model: model, Draft: testmodel.Architecture(t, "mamba2-dense")})
 }
 
 // These have other kinds of memory or of attention than the models of TestRepliesAreExact.
@@ -97,7 +97,7 @@ func TestSchedulesAreExactOnEachKindOfMemory(t *testing.T) {
 	requireOwnKernels(t)
 	for _, name := range []string{"mamba2-dense", "gpt-oss-moe", "deepseek2-moe", "gemma4-moe"} {
 		t.Run(name, func(t *testing.T) {
-			exacttest.Try(t, exacttest.Subject{Plugin: Plugin(), Model: testmodel.Architecture(t, name)})
+			exacttest.CheckBriefly(t, exacttest.Subject{Plugin: Plugin(), Model: testmodel.Architecture(t, name)})
 		})
 	}
 }

@@ -46,7 +46,7 @@ func TestRepliesAreExact(t *testing.T) {
 		}
 		subjects = append(subjects, s)
 	}
-	exacttest.Prove(t, subjects...)
+	exacttest.Check(t, subjects...)
 }
 
 func TestEmbeddingsAreExact(t *testing.T) {

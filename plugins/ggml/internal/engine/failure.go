@@ -81,7 +81,7 @@ func catchAborts() error {
 	}
 	setCallback(purego.NewCallback(func(message *byte) uintptr {
 		libraryLog.keep(utils.BytePtrToString(message))
-		native.Lose(withLibraryLog(errors.New("llama.cpp gave up")))
+		native.Abort(withLibraryLog(errors.New("llama.cpp gave up")))
 		select {} // If the callback returned, ggml would abort before the errors were sent.
 	}))
 	return nil

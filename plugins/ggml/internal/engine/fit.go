@@ -76,7 +76,7 @@ func (p *prepared) fitRAM(spec sdk.ModelSpec) (s native.Sizes, free int64, err e
 	if p.head.Head.Standalone {
 		weights += p.head.WeightBytes
 	}
-	free = native.WeightsAside(native.FreeRAM(), weights)
+	free = native.FreeAfterWeights(native.FreeRAM(), weights)
 	s, err = s.Fit(spec, r.Caches, free)
 	return s, free, err
 }

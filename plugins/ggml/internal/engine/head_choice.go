@@ -135,7 +135,7 @@ func (p *prepared) checkHeadCost(spec sdk.ModelSpec) error {
 	case err != nil:
 	case without.allOnGPU && !with.allOnGPU:
 		err = errors.New("some of the model would have to leave the GPU for it; draft.mtp = true accepts that")
-	case native.HeadCrowdsOut(with.context, without.context):
+	case native.HeadTakesTooMuchContext(with.context, without.context):
 		err = fmt.Errorf("its memory would leave a context of %d in place of %d; draft.mtp = true accepts that", with.context, without.context)
 	}
 	return p.head.wrap(err)

@@ -84,7 +84,7 @@ func TestSchedulesAreExactWithEachKindOfHead(t *testing.T) {
 	for _, c := range kindsOfHead {
 		t.Run(c.String(), func(t *testing.T) {
 			spec, warnings := c.spec(t), recordWarnings(t)
-			exacttest.Try(t, exacttest.Subject{Plugin: Plugin(), Model: spec.Source.Path, Draft: spec.Draft.Source.Path})
+			exacttest.CheckBriefly(t, exacttest.Subject{Plugin: Plugin(), Model: spec.Source.Path, Draft: spec.Draft.Source.Path})
 			require.NotContains(t, warnings.String(), "head")
 		})
 	}
@@ -171,7 +171,7 @@ func TestEveryArchitecturesHeadDraftsAsLlamaServers(t *testing.T) {
 			_, err := h.Step([]sched.Span{{Tokens: prompt, Rows: 1}})
 			require.NoError(t, err)
 			for run := []int32{first}; len(theirs) > 0; run, theirs = append(run, theirs[0].id), theirs[3:] {
-				rows, err := h.Guess([]draft.HeadSpan{{Tokens: run}})
+				rows, err := h.Predict([]draft.HeadSpan{{Tokens: run}})
 				require.NoError(t, err)
 				total := 0.0
 				for _, top := range sample.Top(nil, rows[0].Logits, 10) {

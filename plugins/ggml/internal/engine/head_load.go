@@ -40,7 +40,7 @@ func loadHead(m *model, from headSource, layers int, at placement, s native.Size
 			err = from.wrap(err)
 		}
 	}()
-	if !m.limits.Rewinds && m.limits.Rollback == 0 {
+	if !m.limits.CanTruncate && m.limits.Rollback == 0 {
 		return nil, sdk.Errorf(sdk.Unavailable, "there is no memory to roll back its draft tokens")
 	}
 	weights := m.weights
@@ -114,7 +114,7 @@ func (h *modelWithHead) warmUp() error {
 		return err
 	}
 	for n := range h.contexts {
-		if rows, err := h.Guess([]draft.HeadSpan{{Tokens: make([]int32, n+1)}}); err != nil {
+		if rows, err := h.Predict([]draft.HeadSpan{{Tokens: make([]int32, n+1)}}); err != nil {
 			return err
 		} else if rows[0].Logits == nil {
 			return withLibraryLog(errors.New("it drafts no token"))

@@ -95,7 +95,7 @@ func requireFollows(t *testing.T, spec sdk.ModelSpec) {
 		tolerance = 0.02
 	}
 	headtest.Check(t, headtest.Subject{Model: uncut{h}, Head: h, Vocabulary: testmodel.VocabSize, Tolerance: tolerance})
-	if h.limits.Rewinds && !h.limits.SlidingWindow {
+	if h.limits.CanTruncate && !h.limits.SlidingWindow {
 		// A cut among the tokens that the head has read loses the state of one.
 		headtest.Check(t, headtest.Subject{Model: h, Head: h, Vocabulary: testmodel.VocabSize, Tolerance: 0.05})
 	}
@@ -117,7 +117,7 @@ func stepLogits(t *testing.T, m sched.Model, spans ...sched.Span) (logits [][]fl
 }
 
 func draftLogits(t *testing.T, h *modelWithHead, seq sched.Seq) []float32 {
-	rows, err := h.Guess([]draft.HeadSpan{{Seq: seq, Tokens: []int32{7}}})
+	rows, err := h.Predict([]draft.HeadSpan{{Seq: seq, Tokens: []int32{7}}})
 	require.NoError(t, err)
 	require.Len(t, rows[0].Logits, testmodel.VocabSize)
 	return slices.Clone(rows[0].Logits)
@@ -207,12 +207,12 @@ func TestAHeadDraftsAfterImages(t *testing.T) {
 				return draftLogits(t, h, seq)
 			}
 			begin(0, 1)
-			n, snapshot, checkpoint := h.ledger.Len(0), make([]byte, h.StateSize(0)), make([]byte, h.CheckpointSize(0))
+			n, snapshot, checkpoint := h.cellCounts.Len(0), make([]byte, h.StateSize(0)), make([]byte, h.CheckpointSize(0))
 			require.NoError(t, h.Save(0, snapshot))
 			require.NoError(t, h.SaveCheckpoint(0, checkpoint))
 			require.Equal(t, n, h.Fork(1, 0, n))
 			want := end(0)
-			require.Equal(t, llama.ModelRopeType(h.weights) == llama.RoPETypeIMROPE, int(h.end(0)) < h.ledger.Len(0))
+			require.Equal(t, llama.ModelRopeType(h.weights) == llama.RoPETypeIMROPE, int(h.end(0)) < h.cellCounts.Len(0))
 			require.InDeltaSlice(t, want, end(1), 0.01, "a fork")
 
 			h.Truncate(1, 0)
@@ -261,6 +261,6 @@ func TestAnOverwrittenHeadComputesNothing(t *testing.T) {
 	h := loadWithHead(t, spec)
 	stepLogits(t, h, sched.Span{Tokens: tokens(1, 9), Rows: 1})
 	overwrite(t, spec.Draft.Source.Path)
-	_, err := h.Guess([]draft.HeadSpan{{Tokens: []int32{7}}})
+	_, err := h.Predict([]draft.HeadSpan{{Tokens: []int32{7}}})
 	require.ErrorContains(t, err, "was overwritten")
 }

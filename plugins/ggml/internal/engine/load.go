@@ -23,7 +23,7 @@ func loadModel(from source, a addOns, at placement, s native.Sizes, o options) (
 		return nil, err
 	}
 	m := &model{
-		weights: weights, watch: watch, gpus: at.gpus, ledger: kvcache.NewLedger(), positions: positions{},
+		weights: weights, watch: watch, gpus: at.gpus, cellCounts: kvcache.NewCellCounter(), positions: positions{},
 		threads: native.NewThreads(o.Threads, int(llama.Threads())), split: splitters[from.Arch], shortFactors: keys != nil,
 	}
 	if err := m.attach(a, at.auxDevice); err != nil {
@@ -87,7 +87,7 @@ func (m *model) createContext(sizes offload.Model, at placement, s native.Sizes,
 	if err := m.warmUp(); err != nil {
 		return err
 	}
-	if !m.limits.Rewinds && !at.rollback.Off {
+	if !m.limits.CanTruncate && !at.rollback.Off {
 		m.limits.Rollback, m.limits.Replays, m.limits.Undo = maxRollback, true, m.depth
 	}
 	_, micro := o.batches(at.onGPU())
@@ -101,7 +101,7 @@ func (m *model) warmUp() error {
 	if err == nil && m.copyPart&seqstate.OnDevice != 0 {
 		err = m.reserveCopies()
 	}
-	m.limits.Rewinds = err == nil && m.depth == 0 && m.remove(0, 1)
+	m.limits.CanTruncate = err == nil && m.depth == 0 && m.remove(0, 1)
 	m.clear(0)
 	return err
 }
@@ -118,7 +118,7 @@ func (m *model) tune(onGPU bool, microBatch int, ownAttention bool) {
 		m.limits.MixedBatch, m.limits.Align = 128, 4
 	}
 	// Our attention skips the cells that a row may not see, and ggml's goes through them.
-	m.limits.IdleSlows = !ownAttention && !m.streams && !llama.ModelIsRecurrent(m.weights)
+	m.limits.IdleSequencesSlow = !ownAttention && !m.streams && !llama.ModelIsRecurrent(m.weights)
 }
 
 func (m *model) free() {

@@ -16,7 +16,7 @@ import (
 func (m *model) ReadTime(spans []sched.Span) time.Duration {
 	rows, lengths, cells := 0, make([]int, len(spans)), make([][]*int, len(spans))
 	for i, span := range spans {
-		cells[i] = m.ledger.Cells(span.Seq)
+		cells[i] = m.cellCounts.Cells(span.Seq)
 		rows, lengths[i] = rows+len(span.Tokens), len(cells[i])-bandwidth.Shared(cells[i], cells[:i])
 	}
 	return m.meter.Time(rows, lengths)

@@ -19,18 +19,18 @@ import (
 type model struct {
 	// gpus is empty on the CPU.
 	gpus
-	weights   llama.Model
-	watch     *native.Watch
-	context   llama.Context
-	hook      *graphhook.Hook
-	memory    llama.Memory
-	batch     llama.Batch
-	limits    sched.Limits
-	ledger    *kvcache.Ledger
-	positions positions
-	threads   *native.Threads
-	meter     bandwidth.Meter
-	vocabSize int
+	weights    llama.Model
+	watch      *native.Watch
+	context    llama.Context
+	hook       *graphhook.Hook
+	memory     llama.Memory
+	batch      llama.Batch
+	limits     sched.Limits
+	cellCounts *kvcache.CellCounter
+	positions  positions
+	threads    *native.Threads
+	meter      bandwidth.Meter
+	vocabSize  int
 	rollback
 	microBatch int
 	// window is the length of the sliding window, or 0 if no sequence can outgrow it.
@@ -48,7 +48,7 @@ type model struct {
 	// projector is nil unless the model reads images.
 	projector *vision.Projector
 	// decoded, if set, is called after each batch of new tokens, while libllama still holds their hidden states. The
-	// spans are in the batch's order, and are already in the ledger. It is not called for tokens that [model.replay]
+	// spans are in the batch's order, and are already counted in cellCounts. It is not called for tokens that [model.replay]
 	// recomputes.
 	decoded func([]sched.Span) error
 }
@@ -61,7 +61,7 @@ var _ interface {
 
 func (m *model) Limits() sched.Limits { return m.limits }
 
-func (m *model) Free() int { return m.limits.Capacity - m.ledger.Used() }
+func (m *model) Free() int { return m.limits.Capacity - m.cellCounts.Used() }
 
 func (m *model) Step(spans []sched.Span) ([]sched.Row, error) {
 	return withFileCheck(m.watch, func() ([]sched.Row, error) { return m.step(spans) })
@@ -121,13 +121,13 @@ func (m *model) computeTile(span sched.Span) error {
 	if err := llama.Synchronize(m.context); err != nil {
 		return err
 	}
-	m.ledger.Append(span.Seq, len(span.Tokens))
-	m.positions[span.Seq] = append(m.positions[span.Seq], anchor{m.ledger.Len(span.Seq), next})
+	m.cellCounts.Append(span.Seq, len(span.Tokens))
+	m.positions[span.Seq] = append(m.positions[span.Seq], anchor{m.cellCounts.Len(span.Seq), next})
 	return nil
 }
 
 // end is the position of a sequence's next token.
-func (m *model) end(s sched.Seq) llama.Pos { return m.positions.of(s, m.ledger.Len(s)) }
+func (m *model) end(s sched.Seq) llama.Pos { return m.positions.of(s, m.cellCounts.Len(s)) }
 
 // compute appends the spans to their sequences, and returns the batch indices whose logits are wanted.
 func (m *model) compute(spans []sched.Span) (outputs []int32, err error) {
@@ -138,7 +138,7 @@ func (m *model) compute(spans []sched.Span) (outputs []int32, err error) {
 		return nil, err
 	}
 	for _, span := range spans {
-		m.ledger.Append(span.Seq, len(span.Tokens))
+		m.cellCounts.Append(span.Seq, len(span.Tokens))
 	}
 	return outputs, nil
 }

@@ -182,7 +182,7 @@ func TestBatchesSuitTheAttentionThatRuns(t *testing.T) {
 	for name, ours := range map[string]bool{"llama-dense": true, "gemma4-dense": true, "gpt-oss-moe": true, "gemma2-dense": true, "bloom-dense": false} {
 		m, err := loadModel(sourceOf(t, testmodel.Architecture(t, name)), addOns{}, placement{}, native.Sizes{Context: 256, Parallel: 1, KVTokens: 256}, options{Threads: 1})
 		require.NoError(t, err)
-		require.Equal(t, []bool{ours, !ours}, []bool{m.limits.MixedBatch < 64, m.limits.IdleSlows}, name)
+		require.Equal(t, []bool{ours, !ours}, []bool{m.limits.MixedBatch < 64, m.limits.IdleSequencesSlow}, name)
 		m.free()
 	}
 }

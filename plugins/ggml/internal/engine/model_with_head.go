@@ -30,8 +30,8 @@ func (h *modelWithHead) Source() sdk.DraftSource { return h.head.Source() }
 
 func (h *modelWithHead) Depth() int { return h.head.Depth() }
 
-func (h *modelWithHead) Guess(spans []draft.HeadSpan) ([]sched.Row, error) {
-	rows, err := h.head.Guess(spans)
+func (h *modelWithHead) Predict(spans []draft.HeadSpan) ([]sched.Row, error) {
+	rows, err := h.head.Predict(spans)
 	if err != nil {
 		return nil, withLibraryLog(err)
 	}
@@ -47,7 +47,7 @@ func (h *modelWithHead) intact() error {
 
 func (h *modelWithHead) Step(spans []sched.Span) ([]sched.Row, error) {
 	h.head.BeforeStep()
-	first, start := spans[0], h.ledger.Len(spans[0].Seq)
+	first, start := spans[0], h.cellCounts.Len(spans[0].Seq)
 	rows, err := h.model.Step(spans)
 	if first.Tile != nil && err == nil {
 		h.head.AppendImage(first.Seq, start, len(first.Tokens))

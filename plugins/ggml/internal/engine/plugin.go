@@ -2,7 +2,7 @@ package engine
 
 import (
 	"github.com/tacho/tacho/plugins/internal/native"
-	"github.com/tacho/tacho/plugins/internal/sched"
+	"github.com/tacho/tacho/plugins/internal/params"
 	"github.com/tacho/tacho/sdk"
 )
 
@@ -11,7 +11,7 @@ func Plugin() sdk.Plugin {
 	loader := &native.Loader{Check: prepare}
 	return sdk.Plugin{
 		Name: "ggml", Version: "0.1.0",
-		Options: optionSchema, Params: sched.Params,
+		Options: optionSchema, Params: params.Schema,
 		Abilities: sdk.Abilities{
 			FairShare:   true,
 			Constraints: true, CallConstraints: true, Images: true, TokenPrompts: true, Logprobs: true, LogitBias: true, IgnoreEOS: true,

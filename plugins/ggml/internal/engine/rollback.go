@@ -13,7 +13,7 @@ import (
 )
 
 // maxRollback is a recurrent model's Limits.Rollback. A state copy could roll back any number of tokens.
-const maxRollback = 1 + draft.MaxGuesses
+const maxRollback = 1 + draft.MaxDraftTokens
 
 // rollback lets a recurrent model discard rejected draft tokens. libllama can do that itself after a short step whose
 // spans have equal lengths. Otherwise the state is copied before the draft, and the accepted tokens are recomputed.
@@ -94,8 +94,8 @@ func withoutRollback(asked sdk.Draft) error {
 func (m *model) decodeWithDrafts(spans []sched.Span) ([]sched.Row, error) {
 	undoable := m.canUndo(spans)
 	for _, span := range spans {
-		continues := span.Guesses > len(span.Tokens) && m.copyOf(span.Seq) != nil
-		if span.Guesses > 0 && !undoable && !continues {
+		continues := span.Drafts > len(span.Tokens) && m.copyOf(span.Seq) != nil
+		if span.Drafts > 0 && !undoable && !continues {
 			if err := m.copyState(span.Seq, span.Scales); err != nil {
 				return nil, err
 			}
@@ -106,10 +106,10 @@ func (m *model) decodeWithDrafts(spans []sched.Span) ([]sched.Row, error) {
 		return nil, err
 	}
 	for _, span := range spans {
-		if c := m.copyOf(span.Seq); c != nil && span.Guesses > 0 && !undoable {
+		if c := m.copyOf(span.Seq); c != nil && span.Drafts > 0 && !undoable {
 			c.tokens = append(c.tokens, span.Tokens...)
 		} else if m.commit(span.Seq); undoable {
-			m.undoable[span.Seq] = span.Guesses
+			m.undoable[span.Seq] = span.Drafts
 		}
 	}
 	return rows, nil
@@ -119,7 +119,7 @@ func (m *model) decodeWithDrafts(spans []sched.Span) ([]sched.Row, error) {
 func (m *model) canUndo(spans []sched.Span) bool {
 	n := len(spans[0].Tokens)
 	return n <= 1+m.depth && n*len(spans) <= m.microBatch &&
-		!slices.ContainsFunc(spans, func(s sched.Span) bool { return len(s.Tokens) != n || s.Guesses >= n })
+		!slices.ContainsFunc(spans, func(s sched.Span) bool { return len(s.Tokens) != n || s.Drafts >= n })
 }
 
 func (m *model) copyState(s sched.Seq, scales []float32) error {
@@ -131,7 +131,7 @@ func (m *model) copyState(s sched.Seq, scales []float32) error {
 		c = m.copies[0]
 	}
 	m.copies = append(slices.DeleteFunc(m.copies, func(other *stateCopy) bool { return other == c }), c)
-	*c = stateCopy{seq: noSeq, cells: m.ledger.Len(s), state: c.state[:0], tokens: c.tokens[:0], scales: scales}
+	*c = stateCopy{seq: noSeq, cells: m.cellCounts.Len(s), state: c.state[:0], tokens: c.tokens[:0], scales: scales}
 	if c.cells > 0 {
 		if err := c.resize(m.stateSize(s, m.copyPart)); err != nil {
 			return err
@@ -146,7 +146,7 @@ func (m *model) copyState(s sched.Seq, scales []float32) error {
 
 // undo asks libllama to roll a sequence back to n cells, and reports whether it could.
 func (m *model) undo(s sched.Seq, n int) bool {
-	back, most := m.ledger.Len(s)-n, m.undoable[s]
+	back, most := m.cellCounts.Len(s)-n, m.undoable[s]
 	if back == 0 || back > most {
 		return false
 	}

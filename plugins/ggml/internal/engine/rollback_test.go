@@ -55,7 +55,7 @@ func newRollbackRig(t *testing.T, path string, a addOns, at placement, tolerance
 }
 
 func (g *rollbackRig) span(s sched.Seq, n, drafted int) sched.Span {
-	span := sched.Span{Seq: s, Rows: min(n, drafted+1), Guesses: drafted}
+	span := sched.Span{Seq: s, Rows: min(n, drafted+1), Drafts: drafted}
 	for range n {
 		span.Tokens = append(span.Tokens, 3+g.random.Int32N(125))
 	}
@@ -104,7 +104,7 @@ func (g *rollbackRig) verify(seqs []int) {
 	}
 	g.check(spans...)
 	for _, span := range spans {
-		g.rollBack(span.Seq, g.random.IntN(span.Guesses+1))
+		g.rollBack(span.Seq, g.random.IntN(span.Drafts+1))
 	}
 }
 
@@ -164,7 +164,7 @@ func (g *rollbackRig) run(rounds int) {
 		case 1:
 			g.restore(b, a)
 		case 2:
-			if !g.limits.Rewinds || g.limits.SlidingWindow {
+			if !g.limits.CanTruncate || g.limits.SlidingWindow {
 				g.useCheckpoint(sched.Seq(seqs[g.random.IntN(2)]), a)
 			}
 		case 3:
@@ -226,10 +226,10 @@ func TestAReplayHasItsAdaptersAndFollowsAnImage(t *testing.T) {
 		step(m, sched.Span{Tokens: text[:4], Scales: ours})
 		step(m, sched.Span{Tokens: make([]int32, image.Tiles[0].Cells), Tile: image.Tiles[0].Data, Scales: ours})
 	}
-	kept := g.ledger.Len(0) + 4
-	require.Less(t, int(g.end(0)), g.ledger.Len(0), "the image must take fewer positions than cells")
+	kept := g.cellCounts.Len(0) + 4
+	require.Less(t, int(g.end(0)), g.cellCounts.Len(0), "the image must take fewer positions than cells")
 	step(g.plain, sched.Span{Tokens: text[4:8], Scales: ours})
-	step(g.model, sched.Span{Tokens: slices.Concat(text[4:8], wrong), Rows: 8, Guesses: 7, Scales: ours})
+	step(g.model, sched.Span{Tokens: slices.Concat(text[4:8], wrong), Rows: 8, Drafts: 7, Scales: ours})
 	step(g.model, sched.Span{Seq: 1, Tokens: wrong, Scales: []float32{0}})
 	require.Equal(t, kept, g.Truncate(0, kept))
 	last := sched.Span{Tokens: text[8:], Rows: 1, Scales: ours}

@@ -22,9 +22,9 @@ var (
 // libllama does not check: behind a sliding window it would go on, with wrong logits.
 func (m *model) CanResume(s sched.Seq, n int) bool {
 	switch {
-	case n == m.ledger.Len(s):
+	case n == m.cellCounts.Len(s):
 		return true
-	case !m.limits.Rewinds:
+	case !m.limits.CanTruncate:
 		c := m.copyOf(s)
 		return c != nil && n >= c.cells
 	case m.window == 0:
@@ -63,7 +63,7 @@ func (m *model) Truncate(s sched.Seq, n int) int {
 // shorten truncates s, which is src or a copy of it, to n cells. src must be able to resume at n.
 func (m *model) shorten(s, src sched.Seq, n int) error {
 	switch {
-	case !m.limits.Rewinds && n < m.ledger.Len(s):
+	case !m.limits.CanTruncate && n < m.cellCounts.Len(s):
 		_, err := withFileCheck(m.watch, func() ([]sched.Row, error) { return nil, m.replay(s, n, m.copyOf(src)) })
 		return err
 	case m.depth > 0 && s != src && !m.streams:
@@ -79,7 +79,7 @@ func (m *model) clearOnError(err error, s sched.Seq, n int) int {
 		return n
 	}
 	if errors.Is(err, sched.ErrDeviceLost) {
-		native.Lose(err)
+		native.Abort(err)
 	}
 	hclog.Default().Warn("a cached prefix is lost", "cause", err)
 	m.clear(s)
@@ -107,14 +107,14 @@ func (m *model) RollBack(dst, src sched.Seq, n int, state []byte) error {
 
 // duplicate copies a whole sequence, as several kinds of memory abort on a part.
 func (m *model) duplicate(dst, src sched.Seq) error {
-	n := m.ledger.Len(src)
+	n := m.cellCounts.Len(src)
 	m.positions.keep(dst, src, n)
 	if m.streams {
 		// libllama would defer the copy until the next step, and so overwrite any change to either sequence in between.
-		m.ledger.Append(dst, n)
+		m.cellCounts.Append(dst, n)
 		return m.transfer(dst, src, seqstate.Whole)
 	}
-	m.ledger.Fork(dst, src, n)
+	m.cellCounts.Fork(dst, src, n)
 	return llama.MemorySeqCp(m.memory, llama.SeqId(src), llama.SeqId(dst), -1, -1)
 }
 
@@ -133,10 +133,10 @@ func (m *model) transfer(dst, src sched.Seq, part seqstate.Part) error {
 
 // cut removes a sequence's cells from n on.
 func (m *model) cut(s sched.Seq, n int) error {
-	if n < m.ledger.Len(s) && !m.remove(s, m.positions.of(s, n)) {
+	if n < m.cellCounts.Len(s) && !m.remove(s, m.positions.of(s, n)) {
 		return withLibraryLog(errors.New("llama.cpp cannot cut the sequence there"))
 	}
-	m.ledger.Truncate(s, n)
+	m.cellCounts.Truncate(s, n)
 	m.positions.keep(s, s, n)
 	return nil
 }
@@ -149,9 +149,9 @@ func (m *model) clear(s sched.Seq) {
 func (m *model) empty(s sched.Seq) {
 	if !m.remove(s, -1) {
 		// The next request in this sequence would see another's tokens.
-		native.Lose(withLibraryLog(errors.New("llama.cpp cannot empty a sequence")))
+		native.Abort(withLibraryLog(errors.New("llama.cpp cannot empty a sequence")))
 	}
-	m.ledger.Truncate(s, 0)
+	m.cellCounts.Truncate(s, 0)
 	delete(m.positions, s)
 }
 

@@ -66,7 +66,7 @@ func (m *model) Restore(s sched.Seq, n int, state []byte) error {
 	if err := m.setState(s, seqstate.Whole, rest); err != nil {
 		return err
 	}
-	m.ledger.Append(s, n)
+	m.cellCounts.Append(s, n)
 	m.positions[s] = anchors
 	return nil
 }

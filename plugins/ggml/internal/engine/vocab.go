@@ -36,7 +36,7 @@ func readVocab(weights llama.Model, corrections *tokenizer.Corrections) *vocabul
 		id := llama.Token(i)
 		attributes := llama.VocabGetAttr(handle, id)
 		tokens[i] = vocab.Token{
-			Spelling:  spelling(handle, id),
+			Piece:     spelling(handle, id),
 			Control:   attributes&(llama.TokenAttrControl|llama.TokenAttrUnknown) != 0 || id == bos || id == eos,
 			End:       llama.VocabIsEOG(handle, id),
 			TrimLeft:  attributes&llama.TokenAttrLstrip != 0,
@@ -51,7 +51,7 @@ func readVocab(weights llama.Model, corrections *tokenizer.Corrections) *vocabul
 		// If a file names Code Llama's infill tokens, libllama treats them as ordinary words. Give them the spelling
 		// that they have in other files, so that a raw prompt's "<PRE> a <SUF>" still goes through the tokenizer.
 		for _, id := range []llama.Token{llama.VocabFIMPre(handle), llama.VocabFIMSuf(handle), llama.VocabFIMMid(handle)} {
-			tokens[id].Spelling, tokens[id].Control = strings.Replace(tokens[id].Spelling, " ", "▁", 1), true
+			tokens[id].Piece, tokens[id].Control = strings.Replace(tokens[id].Piece, " ", "▁", 1), true
 		}
 		named = sdk.InfillTokens{}
 	}

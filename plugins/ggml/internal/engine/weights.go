@@ -14,7 +14,7 @@ import (
 )
 
 // onOverwrite is called when a mapped file changes. It ends the process, so that the server loads the new file. Tests replace it.
-var onOverwrite = native.Lose
+var onOverwrite = native.Abort
 
 // loadMetadata loads a model without its weights, which checks every tensor's name, type and shape, and reads the vocabulary.
 func loadMetadata(path string) (llama.Model, error) { return loading{}.loadMetadata(path) }

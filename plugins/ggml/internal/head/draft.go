@@ -11,8 +11,8 @@ import (
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-// Guess implements [draft.Head].
-func (h *Head) Guess(spans []draft.HeadSpan) ([]sched.Row, error) {
+// Predict implements [draft.Head].
+func (h *Head) Predict(spans []draft.HeadSpan) ([]sched.Row, error) {
 	rows := make([]sched.Row, len(spans))
 	err := h.begin(spans)
 	if h.Kind == checkpoint.DFlash && err == nil {

@@ -180,7 +180,7 @@ func (h *Head) Append(spans []sched.Span) error {
 			}
 			s.pending, index = append(s.pending, t), index+1
 			enough := len(s.pending) >= h.networks[0].size || len(s.pending) >= maxPending && i == len(span.Tokens)-1
-			if enough && span.Guesses == 0 {
+			if enough && span.Drafts == 0 {
 				h.flush(span.Seq)
 			}
 		}

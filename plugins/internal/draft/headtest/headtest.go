@@ -66,7 +66,7 @@ func Check(t *testing.T, s Subject) {
 			r.feed(0, text[:cut])
 			for at := cut; at < length; {
 				most := min(r.Model.Limits().Rollback, 3)
-				if r.Model.Limits().Rewinds {
+				if r.Model.Limits().CanTruncate {
 					most = 3
 				}
 				accepted := min(at%(most+1), length-at-1)
@@ -74,7 +74,7 @@ func Check(t *testing.T, s Subject) {
 				if at%5 > 0 {
 					r.predict(0, tokens[:min(len(tokens), len(run))])
 				}
-				r.step(sched.Span{Tokens: tokens, Rows: len(tokens), Guesses: most})
+				r.step(sched.Span{Tokens: tokens, Rows: len(tokens), Drafts: most})
 				at += 1 + accepted
 				require.Equal(r.t, at, r.Model.Truncate(0, at))
 			}
@@ -84,7 +84,7 @@ func Check(t *testing.T, s Subject) {
 				r.step(sched.Span{Seq: 2, Tokens: other[at : at+3]}, sched.Span{Tokens: text[at : at+5], Rows: 1}, sched.Span{Seq: 1, Tokens: other[at : at+1], Rows: 1})
 			}
 			for n := range run {
-				rows, err := r.Head.Guess([]draft.HeadSpan{{Seq: 1, Tokens: other[:n+1]}, {Tokens: run[:n+1]}})
+				rows, err := r.Head.Predict([]draft.HeadSpan{{Seq: 1, Tokens: other[:n+1]}, {Tokens: run[:n+1]}})
 				require.NoError(r.t, err)
 				r.same(want[n], r.logits(&rows[1]))
 			}
@@ -98,7 +98,7 @@ func Check(t *testing.T, s Subject) {
 			r.feed(0, text[cut:])
 		},
 	}
-	if limits := s.Model.Limits(); limits.Rewinds && !limits.SlidingWindow {
+	if limits := s.Model.Limits(); limits.CanTruncate && !limits.SlidingWindow {
 		ways["after a cut"] = func(r rig) {
 			r.feed(0, slices.Concat(text[:cut], other[cut:]))
 			r.predict(0, run)
@@ -182,7 +182,7 @@ func (r rig) predict(seq sched.Seq, run []int32) (all [][]float32) {
 }
 
 func (r rig) predictOnce(seq sched.Seq, run []int32) []float32 {
-	rows, err := r.Head.Guess([]draft.HeadSpan{{Seq: seq, Tokens: run}})
+	rows, err := r.Head.Predict([]draft.HeadSpan{{Seq: seq, Tokens: run}})
 	require.NoError(r.t, err)
 	return r.logits(&rows[0])
 }

@@ -37,23 +37,23 @@ type Model struct {
 
 	t *testing.T
 	// drafts is how many of each sequence's last tokens a recurrent model can remove.
-	drafts map[kvcache.Seq]int
-	ledger *kvcache.Ledger
+	drafts  map[kvcache.Seq]int
+	counter *kvcache.CellCounter
 }
 
 // New returns an empty cache that can be cut anywhere.
 func New(t *testing.T) *Model {
 	return &Model{
-		Limits: kvcache.Limits{Sequences: 8, Capacity: 4096, Rewinds: true},
-		Cells:  map[kvcache.Seq][]int32{}, t: t, drafts: map[kvcache.Seq]int{}, ledger: kvcache.NewLedger(),
+		Limits: kvcache.Limits{Sequences: 8, Capacity: 4096, CanTruncate: true},
+		Cells:  map[kvcache.Seq][]int32{}, t: t, drafts: map[kvcache.Seq]int{}, counter: kvcache.NewCellCounter(),
 	}
 }
 
 // Kinds turns a new model into each kind of cache.
 var Kinds = map[string]func(*Model){
 	"plain":          func(*Model) {},
-	"recurrent":      func(m *Model) { m.Rewinds = false },
-	"rolls back":     func(m *Model) { m.Rewinds, m.Rollback = false, 4 },
+	"recurrent":      func(m *Model) { m.CanTruncate = false },
+	"rolls back":     func(m *Model) { m.CanTruncate, m.Rollback = false, 4 },
 	"sliding window": func(m *Model) { m.Window, m.SlidingWindow = 3, true },
 }
 
@@ -74,11 +74,11 @@ func (m *Model) AppendDraft(s kvcache.Seq, cells []int32, drafts int) {
 	m.drafts[s] = min(m.drafts[s]+len(cells), drafts)
 	require.LessOrEqual(m.t, len(cells), m.Free())
 	m.Cells[s] = append(m.Cells[s], cells...)
-	m.ledger.Append(s, len(cells))
+	m.counter.Append(s, len(cells))
 }
 
 // Used is the number of cells that some sequence holds.
-func (m *Model) Used() int { return m.ledger.Used() }
+func (m *Model) Used() int { return m.counter.Used() }
 
 // Free implements [kvcache.Model].
 func (m *Model) Free() int { return m.Capacity - m.Used() }
@@ -86,7 +86,7 @@ func (m *Model) Free() int { return m.Capacity - m.Used() }
 func (m *Model) kept(s kvcache.Seq, n int) int {
 	behind := len(m.Cells[s]) - n
 	require.False(m.t, behind > 0 && m.Cells[s][n] >= InsideTile, "a cut inside a tile")
-	if behind > m.drafts[s] && !m.Rewinds || m.Window > 0 && behind > m.Window {
+	if behind > m.drafts[s] && !m.CanTruncate || m.Window > 0 && behind > m.Window {
 		return 0
 	}
 	return n
@@ -104,9 +104,9 @@ func (m *Model) Truncate(s kvcache.Seq, n int) int { return m.keep(s, s, m.kept(
 func (m *Model) keep(dst, src kvcache.Seq, n int) int {
 	m.drafts[dst] = max(m.drafts[src]-(len(m.Cells[src])-n), 0)
 	if m.Cells[dst] = slices.Clone(m.Cells[src][:n]); dst == src {
-		m.ledger.Truncate(dst, n)
+		m.counter.Truncate(dst, n)
 	} else {
-		m.ledger.Fork(dst, src, n)
+		m.counter.Fork(dst, src, n)
 	}
 	return n
 }

@@ -48,7 +48,7 @@ func run(path string, threads int) error {
 	if err != nil {
 		return err
 	}
-	speed, err := bandwidth.OfRAM(2<<30, threads, 20)
+	speed, err := bandwidth.MeasureRAM(2<<30, threads, 20)
 	if err != nil {
 		return err
 	}

@@ -1,23 +1,23 @@
 package kvcache
 
-// Ledger counts the KV cells in use when forks share them, for a Model whose library does not report that.
-type Ledger struct {
+// CellCounter counts the KV cells in use when forks share them, for a Model whose library does not report that.
+type CellCounter struct {
 	// cells holds each sequence's cells. A cell points to the number of sequences that share it.
 	cells map[Seq][]*int
 	used  int
 }
 
-// NewLedger returns a ledger of empty sequences.
-func NewLedger() *Ledger { return &Ledger{cells: map[Seq][]*int{}} }
+// NewCellCounter returns a counter of empty sequences.
+func NewCellCounter() *CellCounter { return &CellCounter{cells: map[Seq][]*int{}} }
 
 // Used is the number of cells that some sequence holds.
-func (l *Ledger) Used() int { return l.used }
+func (l *CellCounter) Used() int { return l.used }
 
 // Len is the length of a sequence.
-func (l *Ledger) Len(s Seq) int { return len(l.cells[s]) }
+func (l *CellCounter) Len(s Seq) int { return len(l.cells[s]) }
 
 // Append adds n new cells to a sequence.
-func (l *Ledger) Append(s Seq, n int) {
+func (l *CellCounter) Append(s Seq, n int) {
 	for range n {
 		l.cells[s] = append(l.cells[s], new(1))
 	}
@@ -25,7 +25,7 @@ func (l *Ledger) Append(s Seq, n int) {
 }
 
 // Fork gives the empty dst the first n cells of src.
-func (l *Ledger) Fork(dst, src Seq, n int) {
+func (l *CellCounter) Fork(dst, src Seq, n int) {
 	l.cells[dst] = append(l.cells[dst], l.cells[src][:n]...)
 	for _, holders := range l.cells[dst] {
 		*holders++
@@ -33,7 +33,7 @@ func (l *Ledger) Fork(dst, src Seq, n int) {
 }
 
 // Truncate cuts a sequence to n cells.
-func (l *Ledger) Truncate(s Seq, n int) {
+func (l *CellCounter) Truncate(s Seq, n int) {
 	for _, holders := range l.cells[s][n:] {
 		if *holders--; *holders == 0 {
 			l.used--
@@ -44,4 +44,4 @@ func (l *Ledger) Truncate(s Seq, n int) {
 
 // Cells identifies a sequence's cells: a cell that two sequences share is the same pointer in both. The result is valid
 // until the sequence changes.
-func (l *Ledger) Cells(s Seq) []*int { return l.cells[s] }
+func (l *CellCounter) Cells(s Seq) []*int { return l.cells[s] }
