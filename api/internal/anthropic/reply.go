@@ -112,8 +112,8 @@ type errorReply struct {
 }
 
 type errorBody struct {
-	Type    string       `json:"type"`
 	Message string       `json:"message"`
+	Type    string       `json:"type"`
 	Details errorDetails `json:"details,omitzero"`
 }
 
