@@ -15,7 +15,7 @@ import (
 )
 
 // ownPages holds the commands that have a page of their own, beside docs/cli.md.
-var ownPages = map[string]string{"bench": "reference/bench.md", "eval": "guide/eval.md", "quantize": "guide/quantize.md"}
+var ownPages = map[string]string{"bench": "reference/bench.md", "eval": "reference/eval.md", "quantize": "reference/quantize.md"}
 
 var (
 	flagName = regexp.MustCompile("(?:^|[ `\\[])--([a-z][a-z-]*)")

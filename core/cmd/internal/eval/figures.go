@@ -9,7 +9,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Figures are one model's results. docs/guide/eval.md defines them.
+// Figures are one model's results. docs/reference/eval.md defines them.
 type Figures struct {
 	Model      string  `json:"model"`
 	Engine     string  `json:"engine"`
