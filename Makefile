@@ -33,8 +33,9 @@ dist: build
 TESTED = go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -Ev '/integration(/compat)?$$'
 HEAVY := /core/cmd/|/plugins/(ggml|exl)/|/integration/
 QUICK_SDKS := $(foreach owner,openai anthropics,'-gcflags=github.com/$(owner)/...=-l -dwarf=false')
-# SQLite would take minutes to compile with the race detector, and is not ours to check.
-RACE := -race '-gcflags=modernc.org/...=-race=false -d=checkptr=0'
+# SQLite would take minutes to compile with the race detector, and is not ours to check. Its small driver stays
+# instrumented, or the linker might keep an uninstrumented sync.Map for everyone, which shows as false races.
+RACE := -race '-gcflags=modernc.org/...=-race=false -d=checkptr=0' '-gcflags=modernc.org/sqlite=-d=checkptr=0'
 # CI puts .ci/go-test here, which also fails on a test that skips unexpectedly.
 GO_TEST ?= go test
 INTEGRATE = CGO_ENABLED=0 $(GO_TEST) -vet=off $(QUICK_SDKS) -count=1 -tags $(TAGS),$(FULL)
@@ -117,7 +118,7 @@ peer:
 converter:
 	integration/get-converter.sh
 
-# What docs/reference/gpu.md takes to a machine with a GPU.
+# What docs/internals/gpu-bundle.md takes to a machine with a GPU.
 gpu-bundle: peer
 	integration/gpu/pack.sh "$(OUT)" $(TEST_MODEL)
 
