@@ -159,7 +159,10 @@ func TestCancellingARequest(t *testing.T) {
 func TestACancelledWholeReplyIsNotRetried(t *testing.T) {
 	onEachRoute(t, func(t *testing.T, s *server, route chatRoute) {
 		s.engine.setScript("hang")
-		time.AfterFunc(time.Second, func() {
+		var canceller sync.WaitGroup
+		defer canceller.Wait()
+		canceller.Go(func() {
+			time.Sleep(time.Second)
 			s.fetch("POST /v1/requests/" + strings.Trim(s.query("/v1/requests/live", "data.0.id"), `"`) + "/cancel\nX-Api-Key: ann")
 		})
 		response := s.send(route.request("ann", "Hi", false))
