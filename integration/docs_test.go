@@ -92,6 +92,16 @@ func TestTheManualListsEachEnginesOptions(t *testing.T) {
 	}
 }
 
+func TestTheManualsContentsListEveryPage(t *testing.T) {
+	t.Parallel()
+	contents := readFile(t, inRepository("docs", "README.md"))
+	for _, page := range manual(t) {
+		if name, ok := strings.CutPrefix(page, inRepository("docs")+"/"); ok && name != "README.md" {
+			assert.Contains(t, contents, "]("+name+")")
+		}
+	}
+}
+
 func TestExampleConfigsPassTheCheck(t *testing.T) {
 	t.Parallel()
 	// The examples name these files. An upstream's command must exist, though a check does not run it.

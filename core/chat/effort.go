@@ -92,6 +92,3 @@ func nearestEffort(known []string, i int) string {
 	}
 	return ""
 }
-
-// SetsEffort is [effort.IsVariable].
-func SetsEffort(variable string) bool { return effort.IsVariable(variable) }

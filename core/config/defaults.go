@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tacho/tacho/core/chat"
+	"github.com/tacho/tacho/core/internal/effort"
 	"github.com/tacho/tacho/sdk"
 	"github.com/tacho/tacho/sdk/requestkey"
 )
@@ -95,7 +95,7 @@ func (d Defaults) over(base Defaults) Defaults {
 // Thinks says whether the defaults turn thinking on or off, if they do either.
 func (d Defaults) Thinks() (thinks sdk.Opt[bool]) {
 	for name, value := range d.ChatTemplateKwargs {
-		if chat.SetsEffort(name) {
+		if effort.IsVariable(name) {
 			thinks = sdk.Some(thinks.Or(true) && value != false && value != "none")
 		}
 	}
@@ -108,7 +108,7 @@ func (d Defaults) Thinks() (thinks sdk.Opt[bool]) {
 // WithoutEffort leaves out the template variables that would overrule a reasoning effort.
 func WithoutEffort(kwargs map[string]any) map[string]any {
 	kwargs = maps.Clone(kwargs)
-	maps.DeleteFunc(kwargs, func(name string, _ any) bool { return chat.SetsEffort(name) })
+	maps.DeleteFunc(kwargs, func(name string, _ any) bool { return effort.IsVariable(name) })
 	return kwargs
 }
 

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/tacho/tacho/core/chat"
 	"github.com/tacho/tacho/core/config"
+	"github.com/tacho/tacho/core/internal/effort"
 	"github.com/tacho/tacho/sdk"
 	"github.com/tacho/tacho/sdk/requestkey"
 )
@@ -47,7 +47,7 @@ func chatWithDefaults(c *sdk.Chat, d config.Defaults) *sdk.Chat {
 	}
 	var own map[string]json.RawMessage
 	_ = json.Unmarshal(c.Kwargs, &own) // It is an object, or empty.
-	kwargs, inKwargs := d.ChatTemplateKwargs, slices.ContainsFunc(slices.Collect(maps.Keys(own)), chat.SetsEffort)
+	kwargs, inKwargs := d.ChatTemplateKwargs, slices.ContainsFunc(slices.Collect(maps.Keys(own)), effort.IsVariable)
 	if c.Effort == SomeEffort {
 		if c.Effort = "medium"; d.Thinks().Or(false) && !inKwargs {
 			c.Effort = "" // The defaults choose the level.
