@@ -40,9 +40,9 @@ type server struct {
 func newServer(t *testing.T, hcl string) *server {
 	e, engines := &engine{script: defaultScript}, pooltest.Engines{}
 	for name, info := range models {
-		engines[name] = &pooltest.Engine{Info: info, Embed: e.embed, Rerank: e.rerank, OnOpen: load}
+		engines[name] = &pooltest.Engine{Info: info, Generate: e.generate, Embed: e.embed, Rerank: e.rerank, OnOpen: load}
 	}
-	f := pooltest.NewWithGenerate(t, baseConfig+hcl, engines, e.generate)
+	f := pooltest.New(t, baseConfig+hcl, engines)
 	store := history.Open(f.Config, f.Metrics, f.Log)
 	t.Cleanup(store.Close)
 	reporter := &report.Reporter{Log: f.Log, Metrics: f.Metrics, Keep: store.Keep}

@@ -68,7 +68,7 @@ func (a alternation) fill(messages []message, open bool) []message {
 // probeAlternation turns on each rule that fixes a chat which the template would refuse or print wrongly. It must run
 // after all the other probes.
 func (t *Template) probeAlternation(tools []sdk.Tool) alternation {
-	r := &rendering{Template: t, markup: NewMarkup(sdk.Vocab{})}
+	r := &rendering{Template: t, controls: NewControlTokens(sdk.Vocab{})}
 	var a alternation
 	if r.setVariables(&sdk.Chat{Tools: tools}) != nil {
 		return a

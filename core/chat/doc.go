@@ -6,7 +6,7 @@
 // chat grows, so the prefix stays cached. Rendering is limited by package bounded.
 //
 // A client's text stays text. A prompt is a list of parts, and only a template, or the client of a raw-prompt route,
-// can make one a control token. [Markup] masks the spellings of control tokens in the client's strings before
+// can make one a control token. [ControlTokens] masks the spellings of control tokens in the client's strings before
 // rendering, and cuts the result at those that remain. It also adds BOS, which no engine does.
 //
 // testdata has a small template for each kind of tool-call and reasoning format.

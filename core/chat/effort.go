@@ -7,13 +7,14 @@ import (
 	"github.com/ardanlabs/jinja"
 
 	"github.com/tacho/tacho/core/internal/effort"
+	"github.com/tacho/tacho/sdk/requestkey"
 )
 
 const noEffort = "none"
 
 var (
 	// effortLevels are the words that clients send, from least to most.
-	effortLevels = []string{noEffort, "minimal", "low", "medium", "high", "xhigh", "max"}
+	effortLevels = requestkey.EffortLevels
 	// noEffortWords are the ways in which templates spell noEffort.
 	noEffortWords = []string{noEffort, "no_think", "off"}
 )

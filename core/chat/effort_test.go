@@ -51,7 +51,7 @@ func TestTemplatesTakeEveryEffort(t *testing.T) {
 	}
 	eachKnownTemplate(t, func(t *testing.T, name string, tmpl *Template) {
 		for _, level := range effortLevels {
-			prompt, err := promptOf(tmpl, sdk.Chat{Messages: turns("u"), Effort: level}, NewMarkup(referenceVocab))
+			prompt, err := promptOf(tmpl, sdk.Chat{Messages: turns("u"), Effort: level}, NewControlTokens(referenceVocab))
 			require.NoError(t, err, level)
 			require.Contains(t, flat(prompt), want[name+" "+level], level)
 		}

@@ -57,7 +57,7 @@ func TestEveryKnownTemplateHasAFormatOfCalls(t *testing.T) {
 func TestAControlTokenMaySpanMarksAndWhiteSpace(t *testing.T) {
 	const token = "<|run|>\n"
 	tmpl := compile(t, toolTemplate(token+`{"name": "{{ c.function.name }}", "arguments": {{ c.function.arguments | tojson }}}<|ran|>`))
-	turn, err := tmpl.For(sdk.Abilities{Constraints: true, CallConstraints: true}).Turn(new(toolLoop()), sdk.Constraint{}, NewMarkup(sdk.Vocab{Control: []string{token}}))
+	turn, err := tmpl.For(sdk.Abilities{Constraints: true, CallConstraints: true}).Turn(new(toolLoop()), sdk.Constraint{}, NewControlTokens(sdk.Vocab{Control: []string{token}}))
 	require.NoError(t, err)
 	require.Equal(t, []string{token}, turn.Constraint.Controls)
 	require.True(t, turn.NewParser().Wants(token))

@@ -23,7 +23,7 @@ func isMask(r rune) bool { return r&^0xFF == maskBase }
 // mask hides the first character of every control token that s spells, or that it leaves unfinished
 // at its end, where the next string could finish it. With partial set, any beginning of one is hidden.
 // Mask characters in s are masked in their turn.
-func (m *Markup) mask(s string, partial bool) string {
+func (m *ControlTokens) mask(s string, partial bool) string {
 	s = strings.ToValidUTF8(s, string(utf8.RuneError))
 	end := len(strings.TrimRightFunc(s, isSpace))
 	var out strings.Builder

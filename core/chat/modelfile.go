@@ -30,14 +30,13 @@ WHOLE{% set ns.System = '' %}{% set ns.Prompt = '' %}{% set ns.Response = '' %}
 // FromModelfile compiles a Modelfile's TEMPLATE, which is a Go template. If that only restates the model's own, which may
 // be nil, it returns the model's own, as that one may also know tools and reasoning.
 func FromModelfile(source string, own *Template, vocab sdk.Vocab) (*Template, error) {
-	tree := parse.New("TEMPLATE")
-	tree.Mode = parse.SkipFuncCheck
-	if _, err := tree.Parse(source, "", "", map[string]*parse.Tree{}); err != nil || len(source) > maxSource {
+	root, err := parseGoTemplate(source)
+	if err != nil || len(source) > maxSource {
 		return nil, ErrNotPlain
 	}
 	whole, beginning := translator{}, translator{cut: true}
 	for _, w := range []*translator{&whole, &beginning} {
-		if w.write(tree.Root); !w.responded {
+		if w.write(root); !w.responded {
 			w.jinja.WriteString("{{ ns.Response }}")
 		}
 	}
@@ -98,6 +97,6 @@ func (w *translator) write(list *parse.ListNode) {
 }
 
 func (w *translator) field(pipe *parse.PipeNode) string {
-	w.failed = w.failed || !slices.Contains([]string{".System", ".Prompt", ".Response", ".Suffix"}, pipe.String())
+	w.failed = w.failed || !isGoTemplateField(pipe)
 	return "ns" + pipe.String()
 }

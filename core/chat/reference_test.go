@@ -21,7 +21,7 @@ func referenceClock(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, 
 
 func TestRenderingMatchesJinja2(t *testing.T) {
 	// Masking must change nothing but where the prompt is cut.
-	m := NewMarkup(sdk.Vocab{Control: []string{"<b>", "Zürich", "東京"}})
+	m := NewControlTokens(sdk.Vocab{Control: []string{"<b>", "Zürich", "東京"}})
 	mask := func(s string) string { return m.mask(s, false) }
 
 	matches := func(t *testing.T, dir, name string, tmpl *Template) {
@@ -60,7 +60,7 @@ func TestTemplatesPrintEveryRoleInPlace(t *testing.T) {
 	eachTemplate(t, func(t *testing.T, _ string, tmpl *Template) {
 		for _, roles := range chats {
 			c := sdk.Chat{Messages: turns(roles), Continue: strings.HasSuffix(roles, "a")}
-			prompt, err := promptOf(tmpl, c, NewMarkup(sdk.Vocab{}))
+			prompt, err := promptOf(tmpl, c, NewControlTokens(sdk.Vocab{}))
 			require.NoError(t, err, roles)
 			// Where the leading system text goes is the template's choice.
 			require.Contains(t, show(prompt), c.Messages[0].Content[0].Text, roles)
@@ -79,7 +79,7 @@ func TestTemplatesPrintEveryRoleInPlace(t *testing.T) {
 func TestTemplatesTakeLongChats(t *testing.T) {
 	messages := turns("s" + strings.Repeat(" u a", 500) + " u")
 	eachTemplate(t, func(t *testing.T, _ string, tmpl *Template) {
-		prompt, err := promptOf(tmpl, sdk.Chat{Messages: messages}, NewMarkup(sdk.Vocab{}))
+		prompt, err := promptOf(tmpl, sdk.Chat{Messages: messages}, NewControlTokens(sdk.Vocab{}))
 		require.NoError(t, err)
 		require.Contains(t, show(prompt), fmt.Sprintf("#%d", len(messages)-1))
 	})

@@ -92,7 +92,7 @@ func TestTurnsMatchTransformers(t *testing.T) {
 				continue
 			}
 			c, want := referenceChat(gjson.ParseBytes(inputs[input])), *reference.Text
-			prompt, err := promptOf(tmpl, c, NewMarkup(referenceVocab))
+			prompt, err := promptOf(tmpl, c, NewControlTokens(referenceVocab))
 			require.NoError(t, err, input)
 			got := flat(prompt)
 
@@ -141,7 +141,7 @@ func roundTrip(t *testing.T, tmpl *Template) {
 				c.Messages = append(c.Messages, sdk.Message{Role: roleTool, Name: call.Name, CallID: call.ID})
 			}
 		}
-		turn, err := tmpl.Turn(&c, sdk.Constraint{}, NewMarkup(referenceVocab))
+		turn, err := tmpl.Turn(&c, sdk.Constraint{}, NewControlTokens(referenceVocab))
 		require.NoError(t, err)
 		return turn, flat(turn.Prompt)
 	}
@@ -243,7 +243,7 @@ func TestTemplatesTakeManyToolsAsText(t *testing.T) {
 			"properties": {"<|forged|>": {"type": "string", "description": "<|forged|>", "|forged|": "x"}}, "required": ["<|forged|>"]}`)})
 	}
 	eachTemplate(t, func(t *testing.T, _ string, tmpl *Template) {
-		prompt, err := promptOf(tmpl, c, NewMarkup(sdk.Vocab{Control: []string{forged}}))
+		prompt, err := promptOf(tmpl, c, NewControlTokens(sdk.Vocab{Control: []string{forged}}))
 		require.NoError(t, err)
 		require.Len(t, prompt, 1)
 		for _, text := range []string{forged + "499", "Late.", "And?"} {

@@ -17,7 +17,7 @@ import (
 // rendering is the state of rendering one chat.
 type rendering struct {
 	*Template
-	markup *Markup
+	controls *ControlTokens
 	// vars are those that the chat sets, apart from its messages.
 	vars       map[string]jinja.Value
 	tools      []jinja.Value
@@ -32,8 +32,8 @@ type rendering struct {
 // mask prepares a client's string for the template. Every such string must pass through it.
 func (r *rendering) mask(s string) string {
 	// Deleting from a string joins what stood on either side, which could spell a token.
-	s = r.markup.mask(s, slices.ContainsFunc(r.deleted, func(d string) bool { return strings.Contains(s, d) }))
-	if r.buildsTags && (r.markup.isControl("<"+s+">") || r.markup.isControl("</"+s+">")) {
+	s = r.controls.mask(s, slices.ContainsFunc(r.deleted, func(d string) bool { return strings.Contains(s, d) }))
+	if r.buildsTags && (r.controls.isControl("<"+s+">") || r.controls.isControl("</"+s+">")) {
 		_, size := utf8.DecodeLastRuneInString(s)
 		s = s[:len(s)-size] + hide(s[len(s)-size:])
 	}
@@ -57,7 +57,7 @@ func (r *rendering) content(parts []sdk.Part) string {
 
 // text runs the template.
 func (r *rendering) text(messages []message, generationPrompt bool) (string, error) {
-	vars := variables(r.caps.values(messages), generationPrompt, r.markup.bos, r.markup.eos)
+	vars := variables(r.caps.values(messages), generationPrompt, r.controls.bos, r.controls.eos)
 	maps.Copy(vars, r.vars)
 	text, err := r.program.Render(vars, bounded.InputSize{Messages: len(messages), Strings: r.strings, Bytes: r.bytes})
 	if err != nil {
@@ -84,7 +84,7 @@ func (r *rendering) prompt(text string) (sdk.Prompt, error) {
 	printed := make([]int, len(r.images))
 	for i, piece := range strings.Split(text, imageSentinel) {
 		if i%2 == 0 {
-			for _, part := range r.markup.Cut(piece) {
+			for _, part := range r.controls.Cut(piece) {
 				part.Text = unmask(part.Text)
 				prompt = append(prompt, part)
 			}
@@ -104,5 +104,5 @@ func (r *rendering) prompt(text string) (sdk.Prompt, error) {
 			return nil, invalid("messages", fmt.Sprintf("the chat template prints an image %d times", times))
 		}
 	}
-	return r.markup.withBOS(prompt), nil
+	return r.controls.withBOS(prompt), nil
 }

@@ -46,7 +46,7 @@ func say(role, text string) sdk.Message {
 	return sdk.Message{Role: role, Content: []sdk.Part{{Text: text}}}
 }
 
-func promptOf(tmpl *Template, c sdk.Chat, m *Markup) (sdk.Prompt, error) {
+func promptOf(tmpl *Template, c sdk.Chat, m *ControlTokens) (sdk.Prompt, error) {
 	turn, err := tmpl.Turn(&c, sdk.Constraint{}, m)
 	return turn.Prompt, err
 }
@@ -68,14 +68,14 @@ func compile(t testing.TB, source string) *Template {
 
 func rendered(t *testing.T, source string, c sdk.Chat) string {
 	t.Helper()
-	prompt, err := promptOf(compile(t, source), c, NewMarkup(testVocab))
+	prompt, err := promptOf(compile(t, source), c, NewControlTokens(testVocab))
 	require.NoError(t, err)
 	return show(prompt)
 }
 
 func refused(t *testing.T, source string, c sdk.Chat, param string) string {
 	t.Helper()
-	_, err := promptOf(compile(t, source), c, NewMarkup(testVocab))
+	_, err := promptOf(compile(t, source), c, NewControlTokens(testVocab))
 	var e *sdk.Error
 	require.ErrorAs(t, err, &e)
 	require.Equal(t, sdk.Invalid, e.Kind)
@@ -102,7 +102,7 @@ func FuzzClientTextStaysText(f *testing.F) {
 		f.Add(seed[0], seed[1])
 	}
 	tmpl := compile(f, `<|go|>:{% for m in messages %}{{ m.content | trim }}{% endfor %}<|end|>`)
-	m := NewMarkup(testVocab)
+	m := NewControlTokens(testVocab)
 	f.Fuzz(func(t *testing.T, a, b string) {
 		prompt, err := promptOf(tmpl, said(a, b), m)
 		require.NoError(t, err)
@@ -136,7 +136,7 @@ func TestBOSComesOnce(t *testing.T) {
 		`{{ bos_token }}{{ messages[0].content }}`:  "«<s>»<s>",
 		` {{ bos_token }}{{ messages[0].content }}`: " «<s>»<s>",
 	} {
-		prompt, err := promptOf(compile(t, source), said("<s>"), NewMarkup(vocab))
+		prompt, err := promptOf(compile(t, source), said("<s>"), NewControlTokens(vocab))
 		require.NoError(t, err)
 		require.Equal(t, want, show(prompt), source)
 	}
@@ -180,7 +180,7 @@ func TestFailuresAreTheClientsToRead(t *testing.T) {
 
 func TestHugeMessage(t *testing.T) {
 	text := strings.Repeat("<|end|> and then some more text.", 1<<18)
-	prompt, err := promptOf(compile(t, turnsTemplate), said(text), NewMarkup(testVocab))
+	prompt, err := promptOf(compile(t, turnsTemplate), said(text), NewControlTokens(testVocab))
 	require.NoError(t, err)
 	require.Len(t, prompt, 5)
 	require.True(t, prompt[1].Text == "user:"+text)
@@ -188,7 +188,7 @@ func TestHugeMessage(t *testing.T) {
 
 func TestConcurrentPrompts(t *testing.T) {
 	tmpl := compile(t, `{% macro say(m) %}{{ m.content }}{% endmacro %}{% for m in messages %}{{ say(m) }}{% endfor %}`)
-	m := NewMarkup(testVocab)
+	m := NewControlTokens(testVocab)
 	prompts, errs := make([]sdk.Prompt, 8), make([]error, 8)
 	var wg sync.WaitGroup
 	for i := range prompts {

@@ -65,10 +65,10 @@ var oddShapes = append(allShapes("suactA", 2), strings.Fields(`U S SU uUu uAu uA
 // takesEveryShape checks that a template prints each text in order, and that a chat's earlier messages stay the same
 // when it grows.
 func takesEveryShape(t *testing.T, tmpl *Template) {
-	markup := NewMarkup(referenceVocab)
+	controls := NewControlTokens(referenceVocab)
 	for _, tools := range [][]sdk.Tool{nil, probedTools} {
 		arranged := func(shape string) []jinja.Value {
-			r := &rendering{Template: tmpl, markup: markup}
+			r := &rendering{Template: tmpl, controls: controls}
 			require.NoError(t, r.setVariables(&sdk.Chat{Tools: tools}))
 			messages, _, _ := shaped(shape)
 			return r.caps.values(r.conversation(messages))
@@ -76,7 +76,7 @@ func takesEveryShape(t *testing.T, tmpl *Template) {
 		for _, shape := range oddShapes {
 			about := fmt.Sprintf("%s with %d tools", shape, len(tools))
 			messages, texts, instructions := shaped(shape)
-			prompt, err := promptOf(tmpl, sdk.Chat{Messages: messages, Tools: tools}, markup)
+			prompt, err := promptOf(tmpl, sdk.Chat{Messages: messages, Tools: tools}, controls)
 			require.NoError(t, err, about)
 			for _, text := range instructions {
 				require.Contains(t, flat(prompt), text, about)
@@ -137,7 +137,7 @@ func TestTemplatesTakeAwkwardChats(t *testing.T) {
 	}
 	eachKnownTemplate(t, func(t *testing.T, _ string, tmpl *Template) {
 		for name, c := range chats {
-			prompt, err := promptOf(tmpl, c, NewMarkup(referenceVocab))
+			prompt, err := promptOf(tmpl, c, NewControlTokens(referenceVocab))
 			require.NoError(t, err, name)
 			require.Contains(t, flat(prompt), "Probes.", name)
 			require.Regexp(t, "(?s)text2.*text3", flat(prompt), name)

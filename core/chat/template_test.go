@@ -27,7 +27,7 @@ func TestReadTemplateDecodes(t *testing.T) {
 		tmpl, err := ReadTemplate(path)
 		require.NoError(t, err)
 		require.Equal(t, newlines.Replace(source), tmpl.Source())
-		prompt, err := promptOf(tmpl, said("a\r\nb"), NewMarkup(testVocab))
+		prompt, err := promptOf(tmpl, said("a\r\nb"), NewControlTokens(testVocab))
 		require.NoError(t, err)
 		require.Equal(t, "é\na\r\nb\n.", show(prompt))
 	}

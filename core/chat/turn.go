@@ -22,18 +22,18 @@ type Turn struct {
 // Turn renders a chat whose answer must have that format, which may be unconstrained. The prompt is cut at the
 // control tokens that the template printed, and the client's strings stay text whatever they spell.
 // An error is an [*sdk.Error].
-func (t *Template) Turn(c *sdk.Chat, format sdk.Constraint, m *Markup) (Turn, error) {
+func (t *Template) Turn(c *sdk.Chat, format sdk.Constraint, m *ControlTokens) (Turn, error) {
 	if len(c.Messages) == 0 {
 		return Turn{}, invalid("messages", "messages must not be empty")
 	}
-	r := &rendering{Template: t, markup: m}
+	r := &rendering{Template: t, controls: m}
 	text, start, err := r.renderChat(c)
 	if err != nil && len(c.Tools) > 0 && t.caps.printsTools {
 		// A template that walks schemas fails on some valid ones, such as a nullable type. The tools are then described
 		// in a system message instead.
 		described := *t
 		described.caps.printsTools = false
-		r = &rendering{Template: &described, markup: m}
+		r = &rendering{Template: &described, controls: m}
 		text, start, err = r.renderChat(c)
 	}
 	if err != nil {
@@ -48,7 +48,7 @@ func (t *Template) Turn(c *sdk.Chat, format sdk.Constraint, m *Markup) (Turn, er
 		return Turn{}, err
 	}
 	turn := Turn{Constraint: plan.Constraint, Reasoning: plan.Reasoning, NewParser: plan.NewParser}
-	for _, marker := range plan.Spelled {
+	for _, marker := range plan.Markers {
 		for _, part := range m.Cut(marker) {
 			if part.Control != "" && !slices.Contains(turn.Constraint.Controls, part.Control) {
 				turn.Constraint.Controls = append(turn.Constraint.Controls, part.Control)

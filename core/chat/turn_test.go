@@ -29,7 +29,7 @@ const (
 
 func turnOf(t *testing.T, tmpl *Template, c sdk.Chat) Turn {
 	t.Helper()
-	turn, err := tmpl.Turn(&c, sdk.Constraint{}, NewMarkup(testVocab))
+	turn, err := tmpl.Turn(&c, sdk.Constraint{}, NewControlTokens(testVocab))
 	require.NoError(t, err)
 	return turn
 }
@@ -104,13 +104,13 @@ func TestUnknownCalls(t *testing.T) {
 	require.Contains(t, show(turnOf(t, tmpl, c).Prompt), `f({"z": "<s>", "a": 1.0})`)
 
 	c.ToolChoice.Mode = sdk.ToolsRequired
-	_, err := promptOf(tmpl, c, NewMarkup(testVocab))
+	_, err := promptOf(tmpl, c, NewControlTokens(testVocab))
 	require.ErrorContains(t, err, "tool_parser")
 
 	chosen := tmpl.WithFormats("mistral", "none")
 	tools, reasoning, warning = chosen.Formats()
 	require.Equal(t, "mistral none", tools+" "+reasoning+warning)
-	turn, err := chosen.Turn(&c, sdk.Constraint{}, NewMarkup(sdk.Vocab{Control: []string{"[ARGS]", "[INST]", "[TOOL_CALLS]"}}))
+	turn, err := chosen.Turn(&c, sdk.Constraint{}, NewControlTokens(sdk.Vocab{Control: []string{"[ARGS]", "[INST]", "[TOOL_CALLS]"}}))
 	require.NoError(t, err)
 	require.Equal(t, []string{"[TOOL_CALLS]", "[ARGS]"}, turn.Constraint.Controls)
 }

@@ -130,8 +130,8 @@ func insertRequests(tx *sql.Tx, o *owners, batch []Request, changes summaries) e
 		}
 		result, err := insert.Exec(r.ID, r.Arrived.UnixMicro(), r.API, r.Key, r.Model, r.Outcome,
 			r.Prompt, r.Unread, nullable(r.Cached), r.Completion, nullable(r.Reasoning), r.Drafted, r.Accepted, r.DecodeTokens,
-			int64(r.Load), nullable(r.Queue), nullable(r.Prefill), nullable(r.Decode), int64(r.Duration), r.Outside, explanation, r.owner,
-			r.Recomputed, nullable(r.FirstToken), r.Withheld, int64(r.Swap), int64(r.Priority), string(r.Failure))
+			int64(r.Waited.Load), nullable(r.Queue), nullable(r.Prefill), nullable(r.Decode), int64(r.Duration), r.Outside, explanation, r.owner,
+			r.Recomputed, nullable(r.FirstToken), r.Withheld, int64(r.Waited.Swap), int64(r.Priority), string(r.Failure))
 		if err != nil {
 			return err
 		}
@@ -158,8 +158,8 @@ func scanRequest(rows *sql.Rows) (r Request, err error) {
 	err = rows.Scan(&r.ID, &created, &r.API, &r.Key, &r.Model, &r.Outcome,
 		into(&r.Prompt), into(&r.Unread), intoOpt(&r.Cached), into(&r.Completion), intoOpt(&r.Reasoning),
 		into(&r.Drafted), into(&r.Accepted), into(&r.DecodeTokens),
-		into(&r.Load), intoOpt(&r.Queue), intoOpt(&r.Prefill), intoOpt(&r.Decode), into(&r.Duration), &r.Outside, &explanation, &r.owner,
-		into(&r.Recomputed), intoOpt(&r.FirstToken), &r.Withheld, into(&r.Swap), into(&r.Priority), (*string)(&r.Failure))
+		into(&r.Waited.Load), intoOpt(&r.Queue), intoOpt(&r.Prefill), intoOpt(&r.Decode), into(&r.Duration), &r.Outside, &explanation, &r.owner,
+		into(&r.Recomputed), intoOpt(&r.FirstToken), &r.Withheld, into(&r.Waited.Swap), into(&r.Priority), (*string)(&r.Failure))
 	if r.Arrived = time.UnixMicro(created); err == nil && explanation != nil {
 		err = json.Unmarshal(explanation, &r.Explain)
 	}

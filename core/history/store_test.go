@@ -83,7 +83,7 @@ func TestARecordOutlastsItsStore(t *testing.T) {
 	t.Parallel()
 	c, want := newConfig(t), record("a", "ann")
 	want.API, want.Priority, want.Arrived, want.Failure = "/v1/messages", sdk.PriorityHigh, time.UnixMicro(1e15), "the engine failed"
-	want.Swap, want.Load, want.Duration, want.Explain = 1, 2, 30, &report.Explain{Tier: "live", Cause: report.Extended}
+	want.Waited.Swap, want.Waited.Load, want.Duration, want.Explain = 1, 2, 30, &report.Explain{Tier: "live", Cause: report.Extended}
 	want.Usage = sdk.Usage{Prompt: 10, Cached: sdk.Some(0), Completion: 5, Reasoning: sdk.Some(2), Drafted: 4, Accepted: 3, Recomputed: 6}
 	want.Timings = sdk.Timings{Queue: sdk.Some[time.Duration](7), Decode: sdk.Some[time.Duration](8), DecodeTokens: 4, Outside: true}
 	failed := want

@@ -11,9 +11,9 @@ type Kind int
 
 // The kinds of block.
 const (
-	Said Kind = iota
-	Thought
-	Called
+	TextBlock Kind = iota
+	ReasoningBlock
+	CallBlock
 )
 
 // Block is a part of a reply that is all of one kind: text, reasoning, or one tool call.
@@ -27,7 +27,7 @@ type Block struct {
 }
 
 // Broken reports that the block is a call whose arguments are not a complete JSON object.
-func (b Block) Broken() bool { return b.Kind == Called && !parse.IsArguments(b.Text) }
+func (b Block) Broken() bool { return b.Kind == CallBlock && !parse.IsArguments(b.Text) }
 
 // Join returns the text of all the choice's blocks of one kind.
 func (c Choice) Join(kind Kind) string {

@@ -74,7 +74,7 @@ func (b *replyBuilder) addParsedDelta(delta sdk.Delta, tokens []Token, rest []by
 func (b *replyBuilder) repair(call sdk.CallDelta) {
 	if call.Name != "" {
 		b.endRepair(false)
-		b.repairer = parse.NewMender()
+		b.repairer = parse.NewRepairer()
 	}
 	if b.repairer == nil {
 		return
@@ -126,7 +126,7 @@ func (b *replyBuilder) end(finish sdk.Finish) Finish {
 		b.completeCall()
 	}
 	if b.flushTokens(); len(b.blocks) == 0 {
-		b.write(Said, "")
+		b.write(TextBlock, "")
 	}
 	if b.ended != nil {
 		b.ended()
@@ -137,16 +137,16 @@ func (b *replyBuilder) end(finish sdk.Finish) Finish {
 func (b *replyBuilder) add(piece parse.Piece) {
 	switch call := piece.Call; {
 	case piece.Reasoning != "":
-		b.write(Thought, piece.Reasoning)
+		b.write(ReasoningBlock, piece.Reasoning)
 	case piece.Text != "":
-		b.write(Said, piece.Text)
+		b.write(TextBlock, piece.Text)
 	case call.Name != "":
 		if b.calls++; call.ID == "" {
 			call.ID = "call_" + strings.ToLower(rand.Text())
 		}
-		b.begin(Block{Kind: Called, CallID: call.ID, Name: call.Name})
+		b.begin(Block{Kind: CallBlock, CallID: call.ID, Name: call.Name})
 		b.extend(call.Arguments, true)
-	case call.Arguments != "" && b.in(Called):
+	case call.Arguments != "" && b.in(CallBlock):
 		b.extend(call.Arguments, false)
 	}
 }
@@ -183,7 +183,7 @@ func (b *replyBuilder) extend(text string, begins bool) {
 
 // completeCall gives a call with no arguments an empty object, since clients parse them as JSON.
 func (b *replyBuilder) completeCall() {
-	if b.in(Called) && strings.TrimSpace(b.text.String()) == "" {
+	if b.in(CallBlock) && strings.TrimSpace(b.text.String()) == "" {
 		b.extend("{}", false)
 	}
 }
@@ -193,7 +193,7 @@ func (b *replyBuilder) flushTokens() {
 	switch {
 	case len(b.pending) == 0:
 	case len(b.blocks) == 0:
-		b.write(Said, "")
+		b.write(TextBlock, "")
 	default:
 		b.extend("", false)
 	}
@@ -209,9 +209,9 @@ func (b *replyBuilder) allBlocks() []Block {
 // message is the reply as a client sends it back.
 func (b *replyBuilder) message() sdk.Message {
 	all := Choice{Blocks: b.allBlocks()}
-	m := sdk.Message{Role: "assistant", Reasoning: all.Join(Thought), Content: []sdk.Part{{Text: all.Join(Said)}}}
+	m := sdk.Message{Role: "assistant", Reasoning: all.Join(ReasoningBlock), Content: []sdk.Part{{Text: all.Join(TextBlock)}}}
 	for _, block := range all.Blocks {
-		if block.Kind == Called {
+		if block.Kind == CallBlock {
 			m.Calls = append(m.Calls, sdk.Call{Name: block.Name, Arguments: block.Text})
 		}
 	}

@@ -58,9 +58,9 @@ func (c *choice) context(ctx context.Context, instance *pool.Instance) []int32 {
 	}
 	written := strings.ToValidUTF8(string(c.builder.written), "")
 	if c.builder.parser == nil {
-		written = Choice{Blocks: c.builder.allBlocks()}.Join(Said)
+		written = Choice{Blocks: c.builder.allBlocks()}.Join(TextBlock)
 	}
-	reply := instance.Markup.Cut(written)
+	reply := instance.ControlTokens.Cut(written)
 	if n := len(reply) - 1; n >= 0 && reply[n].Control != "" && c.finish.Reason == sdk.FinishEOS {
 		reply = reply[:n]
 	}

@@ -31,7 +31,7 @@ func (r Request) withDefaults(d config.Defaults) *Request {
 	if r.Chat != nil {
 		c := chatWithDefaults(r.Chat, d)
 		if len(c.Messages) > len(r.Chat.Messages) {
-			r.Places = append([]string{"system"}, r.messagePaths()...)
+			r.MessagePaths = append([]string{"system"}, r.messagePaths()...)
 		}
 		r.Chat = c
 	}
@@ -71,7 +71,7 @@ func chatWithDefaults(c *sdk.Chat, d config.Defaults) *sdk.Chat {
 
 // messagePaths returns the path of each of the chat's messages in the client's request.
 func (r *Request) messagePaths() []string {
-	paths := slices.Clone(r.Places)
+	paths := slices.Clone(r.MessagePaths)
 	for i := len(paths); i < len(r.Chat.Messages); i++ {
 		paths = append(paths, fmt.Sprintf("messages[%d]", i))
 	}

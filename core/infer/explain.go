@@ -14,7 +14,7 @@ func (c *choice) explain(instance *pool.Instance) {
 		return
 	}
 	r := c.run.request
-	p := explain.Prompt{Request: &c.request, Chat: r.Chat, Places: r.Places, Usage: sequence.Usage, Past: c.past, Loaded: instance.Loaded}
+	p := explain.Prompt{Request: &c.request, Chat: r.Chat, MessagePaths: r.MessagePaths, Usage: sequence.Usage, Past: c.past, Loaded: instance.Loaded}
 	if string(c.request.Extra["cache_prompt"]) == "false" {
 		p.Bypass = "cache_prompt"
 	} else if c.scores() {

@@ -58,7 +58,7 @@ func (run *Run) infillInput(ctx context.Context, in *Infill, request sdk.Request
 		t.prefix, t.suffix = t.prefix[start:], t.suffix[:min(len(t.suffix), max((windowSuffix-2)*t.unit-len(t.line), 0))]
 	}
 	t.fit(room * t.unit)
-	request.Prompt = append(instance.Markup.Raw(""), t.prompt()...)
+	request.Prompt = append(instance.ControlTokens.Raw(""), t.prompt()...)
 	return input{request: request, truncated: t.truncated}, nil
 }
 

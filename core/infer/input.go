@@ -93,7 +93,7 @@ func render(c *sdk.Chat, format sdk.Constraint, model *pool.Model, instance *poo
 	if err != nil {
 		return chat.Turn{}, err
 	}
-	turn, err := instance.Template.Turn(c, format, instance.Markup)
+	turn, err := instance.Template.Turn(c, format, instance.ControlTokens)
 	if e, ok := errors.AsType[*sdk.Error](err); ok && e.Param == "messages" {
 		err = templateError{e, instance.Template.Source()}
 	}
@@ -105,9 +105,9 @@ func splitRaw(raw RawPrompt, model *pool.Model, instance *pool.Instance) (prompt
 	for i, part := range raw {
 		switch {
 		case len(part.Tokens) == 0 && i == 0:
-			prompt = instance.Markup.Raw(part.Text)
+			prompt = instance.ControlTokens.Raw(part.Text)
 		case len(part.Tokens) == 0:
-			prompt = append(prompt, instance.Markup.Cut(part.Text)...)
+			prompt = append(prompt, instance.ControlTokens.Cut(part.Text)...)
 		case !instance.Info.Abilities.TokenPrompts:
 			return nil, unsupported(model, "prompt")
 		default:

@@ -89,10 +89,10 @@ type Request struct {
 	Prediction string
 	// CacheSalt narrows the caller's cache scope to the requests with the same salt.
 	CacheSalt string
-	// Explain asks where the time went, and why the prompt missed the cache. Places has the path of each of the chat's
+	// Explain asks where the time went, and why the prompt missed the cache. MessagePaths has the path of each of the chat's
 	// messages in the client's request, unless that is messages[i].
-	Explain bool
-	Places  []string
+	Explain      bool
+	MessagePaths []string
 	// Format constrains the answer, and FormatKey is the request's key that asked for it.
 	Format    sdk.Constraint
 	FormatKey string

@@ -31,7 +31,7 @@ func TestAChatRunsFromItsTemplateToItsReply(t *testing.T) {
 		require.Equal(f, []string{"caf", "é"}, pieces, "an event holds whole characters")
 		require.Equal(f, 1, events[2].(Text).Figures().Completion, "an event has the figures of its own moment")
 		require.Equal(f, sdk.FinishEOS, events[len(events)-1].(Finished).Finish.Reason)
-		require.Equal(f, "café", reply.Choices[0].Join(Said))
+		require.Equal(f, "café", reply.Choices[0].Join(TextBlock))
 		require.Equal(f, sdk.Usage{Prompt: 21, Cached: sdk.Some(0), Completion: 4}, reply.Figures.Usage)
 	})
 }
@@ -108,7 +108,7 @@ func TestChoicesGetTheirOwnSeedsAndCountEachPromptOnce(t *testing.T) {
 		require.Equal(f, 1, admitted)
 		seeds := map[string]bool{}
 		for i, choice := range reply.Choices {
-			require.Equal(f, streamed[i], choice.Join(Said))
+			require.Equal(f, streamed[i], choice.Join(TextBlock))
 			prompt, seed, _ := strings.Cut(streamed[i], " ")
 			require.Equal(f, r.Prompts[i/3][0].Text, prompt)
 			require.Equal(f, i%3 == 0, seed == "7", "only a prompt's first choice has the request's own seed")

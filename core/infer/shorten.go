@@ -79,10 +79,10 @@ func (r *Request) shortened(err error, size int) *Request {
 	}
 	short, paths := *r, r.messagePaths()
 	short.Chat, short.dropped.tokens = new(*r.Chat), before[starts[at]]
-	short.Chat.Messages, short.Places = nil, nil
+	short.Chat.Messages, short.MessagePaths = nil, nil
 	for i, m := range messages {
 		if i >= starts[at] || isSystem(m) {
-			short.Chat.Messages, short.Places = append(short.Chat.Messages, m), append(short.Places, paths[i])
+			short.Chat.Messages, short.MessagePaths = append(short.Chat.Messages, m), append(short.MessagePaths, paths[i])
 		}
 	}
 	short.dropped.messages += len(messages) - len(short.Chat.Messages)

@@ -100,13 +100,13 @@ func (v *Vocabulary) Spell(prompt sdk.Prompt) string {
 // Parse makes a prompt of text. With bos, it begins with BOS if the model wants one. With control, the spellings of
 // control tokens become those tokens.
 func (v *Vocabulary) Parse(text string, bos, control bool) sdk.Prompt {
-	switch markup := v.instance.Markup; {
+	switch controls := v.instance.ControlTokens; {
 	case bos && control:
-		return markup.Raw(text)
+		return controls.Raw(text)
 	case control:
-		return markup.Cut(text)
+		return controls.Cut(text)
 	case bos:
-		return append(markup.Raw(""), sdk.Part{Text: text})
+		return append(controls.Raw(""), sdk.Part{Text: text})
 	}
 	return sdk.Prompt{{Text: text}}
 }

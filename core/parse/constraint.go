@@ -42,7 +42,7 @@ func (p *Plan) constrain() error {
 	p.Constraint = sdk.Constraint{
 		Kind: sdk.GBNF, Source: g.source.String(), Strict: strict, Rules: g.schemas, Triggers: g.triggers, Repeats: g.repeats(),
 	}
-	p.constrained, p.Spelled = true, f.markerRuns()
+	p.constrained, p.Markers = true, f.markerRuns()
 	return nil
 }
 

@@ -47,11 +47,11 @@ func (p *Plan) planChannels() {
 	end := f.Close
 	switch {
 	case p.constrained:
-		p.Spelled = headerMarkers
+		p.Markers = headerMarkers
 	case !p.formatted() || r.Start == InAnswer:
 	case r.Format.Kind == sdk.JSONSchema:
 		// Left to itself, the model may put more in the header of a JSON answer, so the grammar writes that too.
-		p.Constraint, p.Spelled = sdk.Constraint{
+		p.Constraint, p.Markers = sdk.Constraint{
 			Kind: sdk.GBNF, Source: "root ::= " + quote(toFinal) + " " + answerRule + "\n", Rules: []sdk.SchemaRule{answer(r.Format)},
 		}, headerMarkers
 	default:

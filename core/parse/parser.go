@@ -23,9 +23,9 @@ type Parser struct {
 	resume func() (struct{}, bool)
 }
 
-// NewMender returns a parser that repairs the malformed JSON in one call's arguments. It is for engines that find the
+// NewRepairer returns a parser that repairs the malformed JSON in one call's arguments. It is for engines that find the
 // calls themselves.
-func NewMender() *Parser {
+func NewRepairer() *Parser {
 	r := &reader{Plan: &Plan{}}
 	return &Parser{reader: r, read: func() {
 		r.space()

@@ -258,7 +258,7 @@ func TestMender(t *testing.T) {
 		"{\n \"a\" : [1e3, \"\\u00e9\"]\n}": "", `{"a": "b`: "", `{"a": 1} x`: `{"a": 1}x`, `[1]`: "",
 		"{'a': \"b\nc\", 'd': [True,]} }": `{"a": "b\nc", "d": [true]}`, `"{\"a\": None}"`: `{"a": null}`, "null": "{}",
 	} {
-		p, pieces := NewMender(), []Piece(nil)
+		p, pieces := NewRepairer(), []Piece(nil)
 		for _, chunk := range bytewise(text) {
 			pieces = append(pieces, p.Feed(chunk)...)
 		}

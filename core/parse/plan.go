@@ -68,9 +68,9 @@ type Reply struct {
 type Plan struct {
 	// PromptSuffix is markup to append to the prompt.
 	PromptSuffix string
-	// Constraint has no Controls yet. The caller sets them to the control tokens that occur in Spelled.
+	// Constraint has no Controls yet. The caller sets them to the control tokens that occur in Markers.
 	Constraint sdk.Constraint
-	Spelled    []string
+	Markers    []string
 	Reasoning  sdk.Reasoning
 
 	// wanted are all the markers that the parser looks for.

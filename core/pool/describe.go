@@ -26,8 +26,8 @@ type Description struct {
 	sdk.Info
 	// Inspected is false if the engine could not inspect the model, so that only the config's values are known.
 	Inspected bool
-	// Skills is unknown without a template, as on an engine that renders chats itself.
-	Skills sdk.Opt[chat.Skills]
+	// Features is unknown without a template, as on an engine that renders chats itself.
+	Features sdk.Opt[chat.Features]
 	// Err is what is wrong with a found model's files, or nil.
 	Err *UnavailableError
 }
@@ -142,7 +142,7 @@ func (r *runner) describe(info sdk.Info, inspected bool) *Description {
 func newDescription(info sdk.Info, template *chat.Template, inspected bool) *Description {
 	d := &Description{Info: info, Inspected: inspected}
 	if d.ChatTemplate = ""; template != nil {
-		d.ChatTemplate, d.Skills = template.Source(), sdk.Some(template.Skills())
+		d.ChatTemplate, d.Features = template.Source(), sdk.Some(template.Features())
 	}
 	return d
 }

@@ -17,8 +17,8 @@ type Instance struct {
 	Info    sdk.Info
 	Loaded  time.Time
 	// Plugin describes the engine.
-	Plugin sdk.Plugin
-	Markup *chat.Markup
+	Plugin        sdk.Plugin
+	ControlTokens *chat.ControlTokens
 	// Template is nil if the model cannot chat, and NoTemplate then says why.
 	Template   *chat.Template
 	NoTemplate error

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tacho/tacho/sdk"
+	"github.com/tacho/tacho/sdk/fair"
 )
 
 // drainAfter is how long a busy model may go on accepting requests while another waits for its memory. The delay lets
@@ -269,7 +270,7 @@ func (p *planner) victims(s *modelState) (victims []*modelState, enough bool) {
 	} else {
 		// Prefer the models that are already draining. A drain that moved from model to model would never end.
 		slices.SortStableFunc(candidates, func(a, b *modelState) int {
-			return cmp.Or(trueFirst(a.draining, b.draining), trueFirst(a.idle(), b.idle()))
+			return cmp.Or(fair.TrueFirst(a.draining, b.draining), fair.TrueFirst(a.idle(), b.idle()))
 		})
 	}
 	spared := without(p.staying, candidates...)
@@ -284,17 +285,6 @@ func (p *planner) victims(s *modelState) (victims []*modelState, enough bool) {
 		}
 	}
 	return victims, true
-}
-
-// trueFirst sorts true before false.
-func trueFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
-	}
-	return 1
 }
 
 func filter(states []*modelState, keep func(*modelState) bool) []*modelState {

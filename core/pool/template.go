@@ -12,7 +12,7 @@ import (
 
 // prepareChat gives a newly loaded model its template, and tells the operator what it lacks.
 func (r *runner) prepareChat(instance *Instance) {
-	instance.Markup = chat.NewMarkup(instance.Info.Vocab)
+	instance.ControlTokens = chat.NewControlTokens(instance.Info.Vocab)
 	instance.Template, instance.NoTemplate = r.template(instance.Info)
 	switch able, c := instance.Info.Abilities, r.settings; {
 	case able.Chat:

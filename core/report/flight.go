@@ -126,10 +126,10 @@ func (f *Flight) Totals() Totals {
 func (f *Flight) recordOf(figures Figures, miss *Explain) (_ Record, waiting Phase) {
 	record := f.record
 	figures.Waited, waiting = f.clock.Read()
-	record.Swap, record.Load, record.Duration = figures.Waited.Swap, figures.Waited.Load, time.Since(record.Arrived)
+	record.Duration = time.Since(record.Arrived)
 	if !figures.Prepare.IsSet() {
 		// No engine has had the request.
-		figures.Prepare = sdk.Some(record.Duration - record.Swap - record.Load)
+		figures.Prepare = sdk.Some(record.Duration - figures.Waited.Swap - figures.Waited.Load)
 	}
 	record.Figures, record.Explain = figures, figures.explain(miss)
 	return record, waiting

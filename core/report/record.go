@@ -24,8 +24,8 @@ type Record struct {
 	// Model is a configured name, or empty if the request named none that exists.
 	Model string
 	Figures
-	// Swap is the part of Queue spent waiting for other models to make room, and Load that spent loading this one.
-	Swap, Load, Duration time.Duration
+	// Duration runs from the request's arrival.
+	Duration time.Duration
 	// Explain is nil if the request was refused before it joined a model's queue.
 	Explain *Explain
 	Err     error

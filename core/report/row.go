@@ -33,9 +33,9 @@ type Row struct {
 func (r Record) Row(phase Phase, outcome string) Row {
 	row := Row{
 		ID: r.ID, Created: float64(r.Arrived.UnixMicro()) / 1e6, API: r.API, Key: r.Key, Model: r.Model, Outcome: outcome, Phase: phase,
-		LoadMS: milliseconds(r.Load), TTFTMS: optionalMS(r.firstToken()), DurationMS: milliseconds(r.Duration), Explain: r.Explain,
+		LoadMS: milliseconds(r.Waited.Load), TTFTMS: optionalMS(r.firstToken()), DurationMS: milliseconds(r.Duration), Explain: r.Explain,
 	}
-	if row.SwapMS, row.Error = milliseconds(r.Swap), string(r.Failure); r.Priority != sdk.PriorityNormal {
+	if row.SwapMS, row.Error = milliseconds(r.Waited.Swap), string(r.Failure); r.Priority != sdk.PriorityNormal {
 		row.Priority = r.Priority.String()
 	}
 	if phase != "" && r.Explain != nil {

@@ -94,7 +94,7 @@ func sayLoad(e *Explain, _ Figures, ms float64) string {
 // A request that has a slot also counts as busy, until the first step of its prefill.
 func sayBusy(_ *Explain, _ Figures, ms float64) string {
 	return "Waited " + formatDuration(ms) + " behind other requests or their prompts: " +
-		"raise the priority of this client's key or, if they had every place, parallel and kv_tokens (on an upstream, its slots)."
+		"raise the priority of this client's key or, if they had every slot, parallel and kv_tokens (on an upstream, its slots)."
 }
 
 func sayPrefix(_ *Explain, _ Figures, ms float64) string {

@@ -71,7 +71,7 @@ func TestSummary(t *testing.T) {
 		"busy": {
 			change: func(s *Sequence) { s.Timings.Queue, s.Timings.Busy = ms(31000), ms(31000) },
 			want: "Waited 31.0 s behind other requests or their prompts: " +
-				"raise the priority of this client's key or, if they had every place, parallel and kv_tokens (on an upstream, its slots).",
+				"raise the priority of this client's key or, if they had every slot, parallel and kv_tokens (on an upstream, its slots).",
 		},
 		"a neighbour's prefix": {
 			change: func(s *Sequence) { s.Timings.Queue, s.Timings.Prefix = ms(900), ms(900) },

@@ -52,9 +52,9 @@ func (e *encoder) stop(reply *infer.Reply) stop {
 // newBlock returns a content block that holds all of b's text.
 func newBlock(b infer.Block) any {
 	switch b.Kind {
-	case infer.Thought:
+	case infer.ReasoningBlock:
 		return thinkingBlock{Type: "thinking", Thinking: b.Text}
-	case infer.Called:
+	case infer.CallBlock:
 		return toolUseBlock{Type: "tool_use", ID: b.CallID, Name: b.Name, Input: newInput(b.Text)}
 	}
 	return textBlock{"text", b.Text}
@@ -69,9 +69,9 @@ func newInput(arguments string) any {
 
 func newDelta(b infer.Block) any {
 	switch b.Kind {
-	case infer.Thought:
+	case infer.ReasoningBlock:
 		return thinkingDelta{"thinking_delta", b.Text}
-	case infer.Called:
+	case infer.CallBlock:
 		return inputDelta{"input_json_delta", b.Text}
 	}
 	return textBlock{"text_delta", b.Text}
@@ -111,7 +111,7 @@ func (e *encoder) closeBlock(s *wire.Stream) {
 	if e.blocks == 0 {
 		return
 	}
-	if e.kind == infer.Thought {
+	if e.kind == infer.ReasoningBlock {
 		e.addToBlock(s, signatureDelta{Type: "signature_delta"})
 	}
 	s.Event(e.blockEvent("content_block_stop"))

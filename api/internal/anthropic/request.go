@@ -14,7 +14,7 @@ func read(body wire.Object, meta *wire.Meta) (*infer.Request, wire.Encoder) {
 		v.Unsupported("is not supported: ask the model for a summary in a message")
 	}
 	r := wire.ReadCommon(body)
-	r.Chat, r.Places = readChat(body)
+	r.Chat, r.MessagePaths = readChat(body)
 	wire.ReadFormat(r, body.Get("output_format"), true)
 	wire.ReadFormat(r, body.Get("output_config").Object().Get("format"), true)
 	return r, &encoder{meta: meta, maxTokens: r.MaxTokens.Or(0)}

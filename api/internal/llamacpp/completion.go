@@ -64,7 +64,7 @@ func (e *encoder) chunk(index int, text string, tokens []infer.Token, f report.F
 func (e *encoder) final(index int, choice infer.Choice) any {
 	f, finish := choice.Figures, choice.Finish
 	c := completion{
-		chunk: e.chunk(index, choice.Join(infer.Said), choice.Tokens(), f),
+		chunk: e.chunk(index, choice.Join(infer.TextBlock), choice.Tokens(), f),
 		Model: e.meta.Model, StopType: stopTypes[finish.Reason], StoppingWord: finish.Stop, Truncated: finish.Truncated, Settings: e.settings,
 	}
 	c.Stop, c.HasNewLine, c.Measurements = true, e.hasNewLine[index], wire.NewMeasurements(f)

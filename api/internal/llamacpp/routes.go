@@ -66,8 +66,8 @@ func props(m *pool.Model, d pool.Description) any {
 		ChatTemplate: d.ChatTemplate, BOS: d.Vocab.BOS, EOS: d.Vocab.EOS, BuildInfo: "tacho",
 	}
 	p.Defaults.Context, p.Modalities.Vision = wire.NilIfZero(d.Context), d.Abilities.Images
-	if skills, known := d.Skills.Get(); known {
-		p.TemplateCaps = &templateCaps{Tools: skills.Tools, ToolCalls: skills.Tools}
+	if features, known := d.Features.Get(); known {
+		p.TemplateCaps = &templateCaps{Tools: features.Tools, ToolCalls: features.Tools}
 	}
 	return p
 }

@@ -26,7 +26,7 @@ func readChat(body wire.Object, r *infer.Request) {
 		if m.Role == "assistant" {
 			m.Reasoning = cmp.Or(m.Reasoning, thinking)
 		}
-		messages, r.Places, thinking = append(messages, m), append(r.Places, item.Path()), ""
+		messages, r.MessagePaths, thinking = append(messages, m), append(r.MessagePaths, item.Path()), ""
 	})
 	pairCalls(messages)
 	// Ollama continues a last message that is the assistant's. An empty one is only an app's placeholder for the reply.

@@ -55,7 +55,7 @@ func logprobs(tokens []infer.Token) (entries []logprob) {
 // wholeCalls returns the calls among some blocks. It leaves out a call that was cut short, whose arguments are no JSON object.
 func (e *encoder) wholeCalls(blocks ...infer.Block) (calls []toolCall) {
 	for _, b := range blocks {
-		if b.Kind == infer.Called && !b.Broken() {
+		if b.Kind == infer.CallBlock && !b.Broken() {
 			calls = append(calls, toolCall{b.CallID, function{e.calls, b.Name, json.RawMessage(b.Text)}})
 			e.calls++
 		}
@@ -75,7 +75,7 @@ func (e *encoder) last(a delta, reply *infer.Reply) line {
 
 func (e *encoder) Whole(reply *infer.Reply) any {
 	c := reply.Choices[0]
-	return e.last(delta{c.Join(infer.Said), c.Join(infer.Thought), e.wholeCalls(c.Blocks...), c.Tokens()}, reply)
+	return e.last(delta{c.Join(infer.TextBlock), c.Join(infer.ReasoningBlock), e.wholeCalls(c.Blocks...), c.Tokens()}, reply)
 }
 
 // lines returns what an event adds to a stream.
@@ -89,11 +89,11 @@ func (e *encoder) lines(event infer.Event) (lines []line) {
 	}
 	a := delta{tokens: text.Tokens}
 	switch text.Kind {
-	case infer.Called:
+	case infer.CallBlock:
 		return lines
-	case infer.Thought:
+	case infer.ReasoningBlock:
 		a.thinking = text.Text
-	case infer.Said:
+	case infer.TextBlock:
 		a.text = text.Text
 	}
 	if l := e.line(a); text.Text != "" || len(l.Logprobs) > 0 {
@@ -104,7 +104,7 @@ func (e *encoder) lines(event infer.Event) (lines []line) {
 
 // callLines returns the line for a block that has ended, if it is a call. Ollama's clients take a call only whole.
 func (e *encoder) callLines(b infer.Block) []line {
-	if b.Kind != infer.Called {
+	if b.Kind != infer.CallBlock {
 		return nil
 	}
 	return []line{e.line(delta{calls: e.wholeCalls(b), tokens: b.Tokens})}

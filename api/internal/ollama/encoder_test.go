@@ -49,8 +49,8 @@ func replyOf(blocks ...infer.Block) *infer.Reply {
 
 func TestChatReply(t *testing.T) {
 	reply := replyOf(
-		infer.Block{Kind: infer.Thought, Text: "hm"}, infer.Block{Kind: infer.Said, Text: "So"},
-		infer.Block{Kind: infer.Called, CallID: "1", Name: "a", Text: `{"z": 1, "y": 2}`}, infer.Block{Kind: infer.Called, CallID: "2", Name: "b", Text: "{}"},
+		infer.Block{Kind: infer.ReasoningBlock, Text: "hm"}, infer.Block{Kind: infer.TextBlock, Text: "So"},
+		infer.Block{Kind: infer.CallBlock, CallID: "1", Name: "a", Text: `{"z": 1, "y": 2}`}, infer.Block{Kind: infer.CallBlock, CallID: "2", Name: "b", Text: "{}"},
 	)
 	const (
 		first  = `{"id":"1","function":{"index":0,"name":"a","arguments":{"z":1,"y":2}}}`
@@ -69,7 +69,7 @@ func TestChatReply(t *testing.T) {
 }
 
 func TestACallThatWasCutShortIsLeftOut(t *testing.T) {
-	reply := replyOf(infer.Block{Kind: infer.Called, CallID: "1", Name: "a", Text: `{"z":`})
+	reply := replyOf(infer.Block{Kind: infer.CallBlock, CallID: "1", Name: "a", Text: `{"z":`})
 	const last = `{"message":{"role":"assistant","content":""},"done":true,"done_reason":"length","total_duration":9,"load_duration":0}`
 	require.Equal(t, last, written(t, newEncoder(true).Whole(reply)))
 	require.Equal(t, []string{`{"message":{"role":"assistant","content":""},"done":false}`, last}, streamed(t, newEncoder(true), reply))
@@ -77,7 +77,7 @@ func TestACallThatWasCutShortIsLeftOut(t *testing.T) {
 
 func TestGenerateReply(t *testing.T) {
 	token := infer.Token{Token: sdk.Token{Logprob: -1, Top: []sdk.Candidate{{Bytes: []byte("b"), Logprob: -0.5}}}, Bytes: []byte("a")}
-	reply := replyOf(infer.Block{Kind: infer.Thought, Text: "hm"}, infer.Block{Text: "a", Tokens: []infer.Token{token}})
+	reply := replyOf(infer.Block{Kind: infer.ReasoningBlock, Text: "hm"}, infer.Block{Text: "a", Tokens: []infer.Token{token}})
 	reply.Context, reply.Choices[0].Finish.Reason = []int32{4, 5}, sdk.FinishLength
 	reply.Figures = report.Figures{
 		Usage: sdk.Usage{Prompt: 10, Cached: sdk.Some(6), Completion: 3}, Waited: report.ModelWait{Swap: 1, Load: 2},

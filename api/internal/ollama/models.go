@@ -99,7 +99,7 @@ func sourceTime(m *pool.Model) time.Time {
 // embeddings on too: the ollama command does not chat with a model that lists embedding.
 func capabilities(m *pool.Model, d pool.Description) []string {
 	able, all := d.Abilities, []string{}
-	skills, _ := d.Skills.Get()
+	features, _ := d.Features.Get()
 	generates := d.Inspected && (able.Chat || !able.Embedder && !able.Reranker)
 	add := func(name string, has bool) {
 		if has {
@@ -108,11 +108,11 @@ func capabilities(m *pool.Model, d pool.Description) []string {
 	}
 	add("completion", generates)
 	add("embedding", able.Embedder && !generates)
-	add("tools", skills.Tools || able.Chat)
+	add("tools", features.Tools || able.Chat)
 	add("insert", hasInfillTokens(d))
 	add("vision", able.Images)
 	// The ollama command turns thinking on for any model that lists it.
-	add("thinking", skills.Reasoning && m.Config.Defaults.Thinks().Or(true))
+	add("thinking", features.Reasoning && m.Config.Defaults.Thinks().Or(true))
 	return all
 }
 

@@ -36,10 +36,10 @@ func readPrompt(body wire.Object, r *infer.Request) {
 	default:
 		var messages []sdk.Message
 		if system != "" {
-			messages, r.Places = append(messages, wire.TextMessage("system", system)), []string{"system"}
+			messages, r.MessagePaths = append(messages, wire.TextMessage("system", system)), []string{"system"}
 		}
 		messages = append(messages, sdk.Message{Role: "user", Content: readContent(body.Get("images"), body.Get("prompt"), false)})
-		r.Chat, r.Places = newChat(body, body.Get("images"), messages, &wire.Tools{}), append(r.Places, "prompt")
+		r.Chat, r.MessagePaths = newChat(body, body.Get("images"), messages, &wire.Tools{}), append(r.MessagePaths, "prompt")
 		r.Context, r.WantsContext = earlier, true
 	}
 }

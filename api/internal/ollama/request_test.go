@@ -70,7 +70,7 @@ func TestReasoningInAMessageOfItsOwn(t *testing.T) {
 	answer := wire.TextMessage("assistant", "b")
 	answer.Reasoning = "Hm."
 	require.Equal(t, []sdk.Message{wire.TextMessage("user", "a"), answer, wire.TextMessage("user", "c"), wire.TextMessage("user", "d")}, r.Chat.Messages)
-	require.Equal(t, []string{"messages[0]", "messages[2]", "messages[3]", "messages[5]"}, r.Places)
+	require.Equal(t, []string{"messages[0]", "messages[2]", "messages[3]", "messages[5]"}, r.MessagePaths)
 }
 
 func TestThinkAndFormat(t *testing.T) {
@@ -112,7 +112,7 @@ func TestMessages(t *testing.T) {
 func TestPrompts(t *testing.T) {
 	r := read(t, generateRoute, `{"prompt":"p","system":"s","context":[1,2],"suffix":"","template":""}`)
 	require.Equal(t, []sdk.Message{wire.TextMessage("system", "s"), wire.TextMessage("user", "p")}, r.Chat.Messages)
-	require.Equal(t, []any{[]int32{1, 2}, true, []string{"system", "prompt"}}, []any{r.Context, r.WantsContext, r.Places})
+	require.Equal(t, []any{[]int32{1, 2}, true, []string{"system", "prompt"}}, []any{r.Context, r.WantsContext, r.MessagePaths})
 
 	r = read(t, generateRoute, `{"prompt":"p","raw":true,"system":"","context":[]}`)
 	require.Equal(t, []any{[]infer.RawPrompt{{{Text: "p"}}}, false}, []any{r.Prompts, r.WantsContext})

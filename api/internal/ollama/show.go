@@ -14,6 +14,7 @@ import (
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/infer"
 	"github.com/tacho/tacho/core/pool"
+	"github.com/tacho/tacho/sdk/requestkey"
 )
 
 // infillNote is a Jinja comment. The Continue extension sends a suffix only to a model whose template has ".Suffix" in it.
@@ -53,8 +54,13 @@ func newModelInfo(m *pool.Model, d pool.Description) modelInfo {
 // parameters lists the defaults under the names of Ollama's options, one value a line.
 func parameters(d config.Defaults, context int) string {
 	values := map[string]any{
-		"num_ctx": wire.NilIfZero(context), "num_predict": d.MaxTokens, "seed": d.Seed, "temperature": d.Temperature, "top_k": d.TopK, "top_p": d.TopP,
-		"min_p": d.MinP, "repeat_penalty": d.RepeatPenalty, "presence_penalty": d.PresencePenalty, "frequency_penalty": d.FrequencyPenalty,
+		"num_ctx": wire.NilIfZero(context), "num_predict": d.MaxTokens, "seed": d.Seed,
+	}
+	sampling := d.Sampling()
+	for _, sampler := range requestkey.Samplers {
+		if value, set := sampler.Get(&sampling).Get(); set {
+			values[sampler.Name()] = value
+		}
 	}
 	maps.Copy(values, d.Params)
 	var lines []string

@@ -96,12 +96,12 @@ func (chatEndpoint) blank() choice { return choice{Delta: &message{}} }
 
 func (s chatEndpoint) delta(t infer.Text) choice {
 	switch t.Kind {
-	case infer.Thought:
+	case infer.ReasoningBlock:
 		if !s.withReasoning {
 			return s.blank()
 		}
 		return choice{Delta: &message{Reasoning: t.Text}}
-	case infer.Called:
+	case infer.CallBlock:
 		if t.Begins {
 			s.calls[t.Choice]++
 		}
@@ -113,12 +113,12 @@ func (s chatEndpoint) delta(t infer.Text) choice {
 }
 
 func (s chatEndpoint) whole(c infer.Choice) choice {
-	m := &message{Role: "assistant", Content: c.Join(infer.Said)}
+	m := &message{Role: "assistant", Content: c.Join(infer.TextBlock)}
 	if s.withReasoning {
-		m.Reasoning = c.Join(infer.Thought)
+		m.Reasoning = c.Join(infer.ReasoningBlock)
 	}
 	for _, b := range c.Blocks {
-		if b.Kind == infer.Called {
+		if b.Kind == infer.CallBlock {
 			m.Calls = append(m.Calls, newToolCall(b, true))
 		}
 	}

@@ -58,7 +58,7 @@ func (*textEndpoint) blank() choice { return choice{Text: new("")} }
 
 func (*textEndpoint) delta(t infer.Text) choice { return choice{Text: new(t.Text)} }
 
-func (*textEndpoint) whole(c infer.Choice) choice { return choice{Text: new(c.Join(infer.Said))} }
+func (*textEndpoint) whole(c infer.Choice) choice { return choice{Text: new(c.Join(infer.TextBlock))} }
 
 func (t *textEndpoint) logprobs(index int, prompt *infer.Prompt, tokens []infer.Token) any {
 	l := textLogprobs{[]string{}, []*float64{}, []map[string]float64{}, []int{}, wire.Logprobs(tokens)}

@@ -103,7 +103,7 @@ func (e *encoder) Event(s *wire.Stream, event infer.Event) {
 	case infer.Echoed:
 		s.Data(e.chunk(e.fill(e.blank(), event.Choice, event.Prompt, nil)))
 	case infer.Text:
-		if event.Text != "" || event.Begins && event.Kind == infer.Called || e.wantsLogprobs && len(event.Tokens) > 0 {
+		if event.Text != "" || event.Begins && event.Kind == infer.CallBlock || e.wantsLogprobs && len(event.Tokens) > 0 {
 			chunk := e.chunk(e.fill(e.delta(event), event.Choice, nil, event.Tokens))
 			if e.timingsPerToken {
 				chunk.Timings = event.Figures().Report()

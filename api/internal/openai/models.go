@@ -67,9 +67,9 @@ type abilities struct {
 	Rerank       bool `json:"rerank"`
 	Infill       bool `json:"infill"`
 	// These are known only if Tacho has the model's chat template.
-	Tools       *bool `json:"tools,omitempty"`
-	TaughtTools *bool `json:"taught_tools,omitempty"`
-	Reasoning   *bool `json:"reasoning,omitempty"`
+	Tools        *bool `json:"tools,omitempty"`
+	GenericTools *bool `json:"taught_tools,omitempty"`
+	Reasoning    *bool `json:"reasoning,omitempty"`
 }
 
 // capabilities repeats some abilities. The first key is Mistral's, and the others are Anthropic's.
@@ -145,9 +145,9 @@ func NewModelCard(m *pool.Model, d pool.Description) ModelCard {
 		Score: able.Scorer, Constraints: able.Constraints, Images: able.Images,
 		Embed: able.Embedder, Rerank: able.Reranker, Infill: d.CanInfill(),
 	}
-	if skills, known := d.Skills.Get(); known {
-		card.Abilities.Tools, card.Abilities.TaughtTools, card.Abilities.Reasoning = &skills.Tools, &skills.TaughtTools, &skills.Reasoning
-		card.Capabilities = &capabilities{FunctionCalling: skills.Tools, Thinking: support{skills.Reasoning}, ImageInput: support{able.Images}}
+	if features, known := d.Features.Get(); known {
+		card.Abilities.Tools, card.Abilities.GenericTools, card.Abilities.Reasoning = &features.Tools, &features.GenericTools, &features.Reasoning
+		card.Capabilities = &capabilities{FunctionCalling: features.Tools, Thinking: support{features.Reasoning}, ImageInput: support{able.Images}}
 	}
 	return card
 }

@@ -20,7 +20,7 @@ func (e *encoder) header(name string) eventHeader {
 // partHeader begins an event about the content of the latest item, which is made of that block.
 func (e *encoder) partHeader(name string, b infer.Block) partHeader {
 	h := partHeader{eventHeader: e.header(name), ItemID: e.itemID(e.items-1, b), OutputIndex: e.items - 1}
-	if b.Kind != infer.Called {
+	if b.Kind != infer.CallBlock {
 		h.ContentIndex = new(0)
 	}
 	return h
@@ -69,10 +69,10 @@ func (e *encoder) Event(s *wire.Stream, event infer.Event) {
 		e.openItem(s, text.Block)
 	}
 	switch b := text.Block; {
-	case b.Kind == infer.Said && (b.Text != "" || e.request.Logprobs.IsSet()):
+	case b.Kind == infer.TextBlock && (b.Text != "" || e.request.Logprobs.IsSet()):
 		s.Event(deltaEvent{e.partHeader("output_text.delta", b), b.Text, e.logprobs(b.Tokens)})
 	case b.Text == "" || e.isCustom(b) || e.isBuiltin(b):
-	case b.Kind == infer.Thought:
+	case b.Kind == infer.ReasoningBlock:
 		s.Event(deltaEvent{partHeader: e.partHeader("reasoning_text.delta", b), Delta: b.Text})
 		s.Event(deltaEvent{partHeader: e.summaryHeader("text.delta", b), Delta: b.Text})
 	default:
@@ -85,20 +85,20 @@ func (e *encoder) openItem(s *wire.Stream, b infer.Block) {
 		e.sendItem(s, "output_item.added", b, inProgress)
 	}
 	switch b.Kind {
-	case infer.Said:
+	case infer.TextBlock:
 		s.Event(partEvent{e.partHeader("content_part.added", b), e.outputText(infer.Block{})})
-	case infer.Thought:
+	case infer.ReasoningBlock:
 		s.Event(partEvent{e.summaryHeader("part.added", b), summary("")})
 	}
 }
 
 func (e *encoder) closeItem(s *wire.Stream, b infer.Block, status string) {
 	switch {
-	case b.Kind == infer.Said:
+	case b.Kind == infer.TextBlock:
 		part := e.outputText(b)
 		s.Event(textDoneEvent{e.partHeader("output_text.done", b), b.Text, part.Logprobs})
 		s.Event(partEvent{e.partHeader("content_part.done", b), part})
-	case b.Kind == infer.Thought:
+	case b.Kind == infer.ReasoningBlock:
 		s.Event(textDoneEvent{partHeader: e.partHeader("reasoning_text.done", b), Text: b.Text})
 		s.Event(textDoneEvent{partHeader: e.summaryHeader("text.done", b), Text: b.Text})
 		s.Event(partEvent{e.summaryHeader("part.done", b), summary(b.Text)})

@@ -13,15 +13,15 @@ import (
 const inProgress = "in_progress"
 
 func (e *encoder) isCustom(b infer.Block) bool {
-	return b.Kind == infer.Called && e.tools.find(b.Name).custom
+	return b.Kind == infer.CallBlock && e.tools.find(b.Name).custom
 }
 
 func (e *encoder) isBuiltin(b infer.Block) bool {
-	return b.Kind == infer.Called && e.tools.find(b.Name).builtin != nil
+	return b.Kind == infer.CallBlock && e.tools.find(b.Name).builtin != nil
 }
 
 func (e *encoder) itemID(index int, b infer.Block) string {
-	prefix := [...]string{infer.Said: "msg_", infer.Thought: "rs_", infer.Called: "fc_"}[b.Kind]
+	prefix := [...]string{infer.TextBlock: "msg_", infer.ReasoningBlock: "rs_", infer.CallBlock: "fc_"}[b.Kind]
 	if e.isCustom(b) {
 		prefix = "ctc_"
 	}
@@ -43,13 +43,13 @@ func (e *encoder) item(index int, b infer.Block, status string) any {
 	}
 	header := func(kind string) itemHeader { return itemHeader{kind, e.itemID(index, b), status} }
 	switch b.Kind {
-	case infer.Said:
+	case infer.TextBlock:
 		item := messageItem{header("message"), "assistant", []outputText{}}
 		if done {
 			item.Content = []outputText{e.outputText(b)}
 		}
 		return item
-	case infer.Thought:
+	case infer.ReasoningBlock:
 		item := reasoningItem{itemHeader: header("reasoning"), Content: []textPart{}, Summary: []textPart{}}
 		if done {
 			item.Content, item.Summary = []textPart{{"reasoning_text", b.Text}}, []textPart{summary(b.Text)}

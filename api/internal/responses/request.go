@@ -41,7 +41,7 @@ func read(body wire.Object, meta *wire.Meta, stored *storage) (*infer.Request, w
 	}
 	c.readInput(input, nil)
 	c.endReply()
-	r.Chat, r.ChatKey, r.Places = wire.NewChat(body, input, c.messages, &tools.Tools), "input", c.paths
+	r.Chat, r.ChatKey, r.MessagePaths = wire.NewChat(body, input, c.messages, &tools.Tools), "input", c.paths
 	r.Chat.Effort = cmp.Or(c.effort, r.Chat.Effort)
 	wire.ReadFormat(r, c.format, false)
 	alternatives := body.Get("top_logprobs").Int(0, wire.MaxTopLogprobs).Or(0)

@@ -232,7 +232,7 @@ func activeKeys(body Object, table []peerKey) (keys []infer.Key) {
 			continue
 		}
 		v := body.Peek(key.spellings...)
-		if blank := !v.IsSet() || v.IsEmpty() && (v.IsString() || v.IsList()); !blank && !body.asked[v.path] && !key.neutral(v, body) {
+		if !v.IsBlank() && !body.asked[v.path] && !key.neutral(v, body) {
 			keys = append(keys, infer.Key{Name: key.name(), Spelling: v.path, Value: key.value(v), Template: key.template})
 		}
 	}

@@ -52,10 +52,10 @@ type Past []*pastPrompt
 // Prompt is a prompt that an engine has prefilled completely.
 type Prompt struct {
 	Request *sdk.Request
-	// Chat is the chat that the request was made from, or nil. Places has the path of each message in the client's
+	// Chat is the chat that the request was made from, or nil. MessagePaths has the path of each message in the client's
 	// request.
-	Chat   *sdk.Chat
-	Places []string
+	Chat         *sdk.Chat
+	MessagePaths []string
 	// Bypass is the key by which the request kept the engine from using its cache, if any.
 	Bypass string
 	Usage  sdk.Usage
@@ -67,7 +67,7 @@ type Prompt struct {
 // Explain adds the prompt to the history, and says why it was computed. withoutCount is the part of that which does not
 // depend on the cached count. Give the prompt's reply to the entry.
 func (h *History) Explain(p Prompt) (miss, withoutCount report.Miss, entry Entry) {
-	s, scope := indexPrompt(newOutline(p.Request, p.Chat, p.Places)), maphash.String(seed, p.Request.CacheScope)
+	s, scope := indexPrompt(newOutline(p.Request, p.Chat, p.MessagePaths)), maphash.String(seed, p.Request.CacheScope)
 	var longest, closest, continued overlap
 	var superseded []*pastPrompt
 	for i, e := range p.Past {

@@ -27,6 +27,9 @@ type Engine struct {
 	OnInspect func(context.Context, sdk.ModelSpec) error
 	OnPrepare func(context.Context, sdk.OpenRequest) error
 	OnOpen    func(context.Context, sdk.OpenRequest) error
+	// Generate replaces the script, which always admits its request and counts its tokens. It is for an engine that
+	// refuses a request, cannot count, or reports chosen figures.
+	Generate func(context.Context, *sdk.Request, func(sdk.Event) error) (sdk.Result, error)
 	// Embed replaces the default, whose vector for an input of n tokens is [n, 1, 2, 3].
 	Embed func(context.Context, *sdk.EmbedRequest) (sdk.Embeddings, error)
 	// Rerank replaces the default, which scores a document by the number of times that it contains the query.

@@ -85,6 +85,9 @@ func (p *process) Score(ctx context.Context, r *sdk.Request, _ sdk.Scoring, emit
 
 func (p *process) generate(ctx context.Context, r *sdk.Request, score bool, emit func(sdk.Event) error) (sdk.Result, error) {
 	return call(ctx, p, func(ctx context.Context) (sdk.Result, error) {
+		if p.engine.Generate != nil && !score {
+			return p.engine.Generate(ctx, r, emit)
+		}
 		script, ids := p.engine.receive(r), p.engine.tokenize(promptOf(r))
 		c := &Call{Generation: sdk.NewGeneration(r, emit), Request: r, Emit: emit, process: p}
 		c.Admit(len(ids), sdk.Some(0), p.Info().Context)

@@ -40,7 +40,7 @@ func FuzzStrictCalls(f *testing.F) {
 
 		// A model writes markers whole, in their places or not, and a walk by chance never would.
 		words := []string{"null", "None", "\n"}
-		for _, mark := range plan.Spelled {
+		for _, mark := range plan.Markers {
 			words = append(words, mark, "\n"+mark)
 		}
 		text, ended := reply{m, t, start}.randomWalk(v.Rand, 400, words...)

@@ -122,7 +122,7 @@ func TestTemplatesAnswersAreReadBack(t *testing.T) {
 func ownReply(t *testing.T, tmpl *chat.Template, c sdk.Chat, m sdk.Message) (chat.Turn, string, error) {
 	render := func(messages ...sdk.Message) (chat.Turn, string, error) {
 		c.Messages = append([]sdk.Message{{Role: "user", Content: []sdk.Part{{Text: "Go!"}}}}, messages...)
-		turn, err := tmpl.Turn(&c, sdk.Constraint{}, chat.NewMarkup(sdk.Vocab{EOS: "<EOS>"}))
+		turn, err := tmpl.Turn(&c, sdk.Constraint{}, chat.NewControlTokens(sdk.Vocab{EOS: "<EOS>"}))
 		var text strings.Builder
 		for _, part := range turn.Prompt {
 			text.WriteString(part.Text + part.Control)

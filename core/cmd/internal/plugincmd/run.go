@@ -46,7 +46,7 @@ func runCommand() *cobra.Command {
 			if instance.Info.Abilities.Chat {
 				request.Chat = &sdk.Chat{Messages: []sdk.Message{{Role: "user", Content: []sdk.Part{{Text: prompt}}}}}
 			} else {
-				request.Prompt = instance.Markup.Raw(prompt)
+				request.Prompt = instance.ControlTokens.Raw(prompt)
 			}
 			if maxTokens >= 0 {
 				request.MaxTokens = sdk.Some(maxTokens)

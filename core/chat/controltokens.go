@@ -7,16 +7,16 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Markup knows one model's control tokens. It is safe for concurrent use.
-type Markup struct {
+// ControlTokens knows one model's control tokens. It is safe for concurrent use.
+type ControlTokens struct {
 	control  trie
 	bos, eos string
 	addBOS   bool
 }
 
-// NewMarkup indexes a vocabulary's control tokens, BOS and EOS among them.
-func NewMarkup(v sdk.Vocab) *Markup {
-	m := &Markup{bos: v.BOS, eos: v.EOS, addBOS: v.AddBOS && v.BOS != ""}
+// NewControlTokens indexes a vocabulary's control tokens, BOS and EOS among them.
+func NewControlTokens(v sdk.Vocab) *ControlTokens {
+	m := &ControlTokens{bos: v.BOS, eos: v.EOS, addBOS: v.AddBOS && v.BOS != ""}
 	for _, spelling := range slices.Concat(v.Control, []string{v.BOS, v.EOS}) {
 		m.control.add(spelling)
 	}
@@ -25,10 +25,10 @@ func NewMarkup(v sdk.Vocab) *Markup {
 
 // Raw returns the prompt for text that may hold control tokens, such as a raw completion's. It is cut at every control
 // token, and begins with BOS if the model wants one.
-func (m *Markup) Raw(text string) sdk.Prompt { return m.withBOS(m.Cut(text)) }
+func (m *ControlTokens) Raw(text string) sdk.Prompt { return m.withBOS(m.Cut(text)) }
 
 // Cut splits text at every control token, taking the longest where several begin together.
-func (m *Markup) Cut(text string) sdk.Prompt {
+func (m *ControlTokens) Cut(text string) sdk.Prompt {
 	if text == "" {
 		return nil
 	}
@@ -41,7 +41,7 @@ func (m *Markup) Cut(text string) sdk.Prompt {
 	return prompt
 }
 
-func (m *Markup) eachPart(text string, visit func(sdk.Part)) {
+func (m *ControlTokens) eachPart(text string, visit func(sdk.Part)) {
 	done := 0
 	for i := 0; i < len(text); i++ {
 		if !m.control.starts[text[i]] {
@@ -63,12 +63,12 @@ func (m *Markup) eachPart(text string, visit func(sdk.Part)) {
 	}
 }
 
-func (m *Markup) isControl(s string) bool {
+func (m *ControlTokens) isControl(s string) bool {
 	n, _ := m.control.match(s)
 	return n == len(s)
 }
 
-func (m *Markup) withBOS(prompt sdk.Prompt) sdk.Prompt {
+func (m *ControlTokens) withBOS(prompt sdk.Prompt) sdk.Prompt {
 	if !m.addBOS {
 		return prompt
 	}

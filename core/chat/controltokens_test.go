@@ -10,7 +10,7 @@ import (
 )
 
 func TestCut(t *testing.T) {
-	m := NewMarkup(testVocab)
+	m := NewControlTokens(testVocab)
 	require.Empty(t, m.Cut(""))
 	require.Equal(t, sdk.Prompt{{Control: "<s>"}, {Control: "§"}, {Text: "a"}}, m.Cut("<s>§a"))
 	for text, want := range map[string]string{
@@ -23,13 +23,13 @@ func TestCut(t *testing.T) {
 }
 
 func TestRawAddsBOSOnce(t *testing.T) {
-	m := NewMarkup(sdk.Vocab{BOS: "<s>", AddBOS: true})
+	m := NewControlTokens(sdk.Vocab{BOS: "<s>", AddBOS: true})
 	require.Equal(t, "«<s>»", show(m.Raw("")))
 	require.Equal(t, "«<s>»a", show(m.Raw("a")))
 	require.Equal(t, "«<s>»a", show(m.Raw("<s>a")))
 	require.Equal(t, "a", show(m.Cut("a")))
-	require.Equal(t, "a", show(NewMarkup(sdk.Vocab{BOS: "<s>"}).Raw("a")))
-	require.Equal(t, "a", show(NewMarkup(sdk.Vocab{AddBOS: true}).Raw("a")))
+	require.Equal(t, "a", show(NewControlTokens(sdk.Vocab{BOS: "<s>"}).Raw("a")))
+	require.Equal(t, "a", show(NewControlTokens(sdk.Vocab{AddBOS: true}).Raw("a")))
 }
 
 func TestThousandsOfControlTokens(t *testing.T) {
@@ -37,5 +37,5 @@ func TestThousandsOfControlTokens(t *testing.T) {
 	for i := range 6000 {
 		vocab.Control = append(vocab.Control, fmt.Sprintf("<unused%d>", i))
 	}
-	require.Equal(t, "«<unused5999>»<unused6000>«<unused5>»", show(NewMarkup(vocab).Cut("<unused5999><unused6000><unused5>")))
+	require.Equal(t, "«<unused5999>»<unused6000>«<unused5>»", show(NewControlTokens(vocab).Cut("<unused5999><unused6000><unused5>")))
 }
