@@ -52,7 +52,10 @@ func compareEncoders(repo, mode, route string, works []encoderWork) {
 	for _, flags := range []string{"-np 1 -fa on", "-np 4 -fa on", "-np 4 -fa off", "-np 16 -fa on"} {
 		others = append(others, llama(file, flags, "-c", "8192", mode))
 	}
-	recipes := slices.Concat([]recipe{tacho(source)}, available(others...))
+	// These requests take only milliseconds, so Tacho must pay for a connection each time, as llama-server does.
+	ours := tacho(source)
+	ours.noKeepAlive = true
+	recipes := slices.Concat([]recipe{ours}, available(others...))
 	rates := map[[2]string][]float64{}
 	for run := range runs {
 		for _, r := range rotated(recipes, run) {

@@ -89,10 +89,11 @@ func chatBeside(size requestSize, clients int) func(recipe) figures {
 		before, began := others.tokens.Load(), time.Now()
 		busy, chatted := chat(chatter, system, 1, chatFor)
 		return figures{
-			"tokens/s in all":                float64(others.tokens.Load()-before+chatted) / time.Since(began).Seconds(),
-			"turns under load":               float64(len(busy)),
-			"first token at p95, idle, ms":   percentile(idle, 95),
-			"first token at p95, loaded, ms": percentile(busy, 95),
+			"tokens/s in all":                      float64(others.tokens.Load()-before+chatted) / time.Since(began).Seconds(),
+			"turns under load":                     float64(len(busy)),
+			"first token at p95, idle, ms":         percentile(idle, 95),
+			"first token at p95, loaded, ms":       percentile(busy, 95),
+			"first token at p95, loaded over idle": percentile(busy, 95) / percentile(idle, 95),
 		}
 	}
 }

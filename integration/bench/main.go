@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -124,7 +125,7 @@ func (b benchmark) succeeds() (ok bool) {
 		case failure:
 			printf("== %s failed: %v", b.name, cause.error)
 		default:
-			panic(cause)
+			printf("== %s panicked: %v\n%s", b.name, cause, debug.Stack())
 		}
 	}()
 	printf("\n== %s", b.name)

@@ -17,6 +17,8 @@ import (
 const (
 	tachoProgram = "bin/tacho"
 	peerTools    = ".cache/peer/bin/"
+	// timeout bounds a server's start and each request, so that a hung server fails only its own benchmark.
+	timeout = 15 * time.Minute
 )
 
 // noDrafts are Tacho's settings for decoding as the peers do by default.
@@ -28,6 +30,8 @@ type recipe struct {
 	args      []string
 	// env has variables beyond this program's own.
 	env []string
+	// noKeepAlive gives each request a new connection.
+	noKeepAlive bool
 }
 
 var lastPort = 18079
@@ -63,7 +67,10 @@ func tachoServe(args ...string) recipe {
 
 // llama is llama-server. Its name has the flags, but not those in quiet, which all of a benchmark's peers share.
 func llama(model, flags string, quiet ...string) recipe {
-	return peer("llama", peerTools+"llama-server", model, flags, quiet)
+	r := peer("llama", peerTools+"llama-server", model, flags, quiet)
+	// It closes a connection after a stream without saying so, which fails the next request on it.
+	r.noKeepAlive = true
+	return r
 }
 
 // ik is ik_llama.cpp's server. It needs --jinja for the model's own template, and merging tensors never slowed it.
@@ -106,8 +113,7 @@ type server struct {
 // start returns once the server is healthy. The caller must stop it.
 func (r recipe) start() *server {
 	s := &server{recipe: r, cmd: command(r.args...), exited: make(chan struct{}), logFile: scratchFile("*.log", "")}
-	// llama-server closes a connection after a stream without saying so, which fails the next request on it.
-	s.client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 1024, DisableKeepAlives: strings.HasPrefix(r.name, "llama")}}
+	s.client = &http.Client{Timeout: timeout, Transport: &http.Transport{MaxIdleConnsPerHost: 1024, DisableKeepAlives: r.noKeepAlive}}
 	log := must(os.OpenFile(s.logFile, os.O_WRONLY, 0))
 	defer log.Close()
 	s.cmd.Stdout, s.cmd.Stderr, s.cmd.Env = log, log, append(os.Environ(), r.env...)
@@ -116,13 +122,16 @@ func (r recipe) start() *server {
 		_ = s.cmd.Wait()
 		close(s.exited)
 	}()
-	for {
+	for deadline := time.After(timeout); ; {
 		if _, err := s.do(interrupted, http.MethodGet, "/health", nil); err == nil {
 			return s
 		}
 		select {
 		case <-s.exited:
 			failf("%s did not start:\n%s", r.name, s.log())
+		case <-deadline:
+			s.stop()
+			failf("%s was not healthy after %v:\n%s", r.name, timeout, s.log())
 		case <-time.After(50 * time.Millisecond):
 		}
 	}
