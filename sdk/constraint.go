@@ -71,7 +71,7 @@ type SchemaRule struct {
 // Reasoning tells an engine how the model marks its thinking, which no [Constraint] applies to. A reply thinks at most
 // once, at its start. Up to two line breaks after Close are not part of the constraint's language.
 type Reasoning struct {
-	// Open and Close are the marks, which may hold control tokens' spellings. They are empty for a model that
+	// Open and Close are the markers, which may hold control tokens' spellings. They are empty for a model that
 	// does not think, and in a request with a [Chat].
 	Open, Close string
 	// Begun says that the prompt ends inside the thinking.

@@ -25,29 +25,29 @@ func NewControlTokens(v sdk.Vocab) *ControlTokens {
 
 // Raw returns the prompt for text that may hold control tokens, such as a raw completion's. It is cut at every control
 // token, and begins with BOS if the model wants one.
-func (m *ControlTokens) Raw(text string) sdk.Prompt { return m.withBOS(m.Cut(text)) }
+func (c *ControlTokens) Raw(text string) sdk.Prompt { return c.withBOS(c.Cut(text)) }
 
 // Cut splits text at every control token, taking the longest where several begin together.
-func (m *ControlTokens) Cut(text string) sdk.Prompt {
+func (c *ControlTokens) Cut(text string) sdk.Prompt {
 	if text == "" {
 		return nil
 	}
 	// The parts are counted first, since growing a list of a million would leave several times its size as garbage. The
 	// extra one is for BOS.
 	count := 1
-	m.eachPart(text, func(sdk.Part) { count++ })
+	c.eachPart(text, func(sdk.Part) { count++ })
 	prompt := make(sdk.Prompt, 0, count)
-	m.eachPart(text, func(part sdk.Part) { prompt = append(prompt, part) })
+	c.eachPart(text, func(part sdk.Part) { prompt = append(prompt, part) })
 	return prompt
 }
 
-func (m *ControlTokens) eachPart(text string, visit func(sdk.Part)) {
+func (c *ControlTokens) eachPart(text string, visit func(sdk.Part)) {
 	done := 0
 	for i := 0; i < len(text); i++ {
-		if !m.control.starts[text[i]] {
+		if !c.control.starts[text[i]] {
 			continue
 		}
-		n, _ := m.control.match(text[i:])
+		n, _ := c.control.match(text[i:])
 		if n == 0 {
 			continue
 		}
@@ -63,21 +63,21 @@ func (m *ControlTokens) eachPart(text string, visit func(sdk.Part)) {
 	}
 }
 
-func (m *ControlTokens) isControl(s string) bool {
-	n, _ := m.control.match(s)
+func (c *ControlTokens) isControl(s string) bool {
+	n, _ := c.control.match(s)
 	return n == len(s)
 }
 
-func (m *ControlTokens) withBOS(prompt sdk.Prompt) sdk.Prompt {
-	if !m.addBOS {
+func (c *ControlTokens) withBOS(prompt sdk.Prompt) sdk.Prompt {
+	if !c.addBOS {
 		return prompt
 	}
 	// Some templates leak a line break before the BOS that they print.
 	first := slices.IndexFunc(prompt, func(p sdk.Part) bool {
 		return p.Control != "" || p.Image != nil || strings.TrimSpace(p.Text) != ""
 	})
-	if first >= 0 && prompt[first].Control == m.bos {
+	if first >= 0 && prompt[first].Control == c.bos {
 		return prompt
 	}
-	return slices.Insert(prompt, 0, sdk.Part{Control: m.bos, AddedBOS: true})
+	return slices.Insert(prompt, 0, sdk.Part{Control: c.bos, AddedBOS: true})
 }

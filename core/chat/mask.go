@@ -23,17 +23,17 @@ func isMask(r rune) bool { return r&^0xFF == maskBase }
 // mask hides the first character of every control token that s spells, or that it leaves unfinished
 // at its end, where the next string could finish it. With partial set, any beginning of one is hidden.
 // Mask characters in s are masked in their turn.
-func (m *ControlTokens) mask(s string, partial bool) string {
+func (c *ControlTokens) mask(s string, partial bool) string {
 	s = strings.ToValidUTF8(s, string(utf8.RuneError))
 	end := len(strings.TrimRightFunc(s, isSpace))
 	var out strings.Builder
 	done := 0
 	for i := 0; i < len(s); i++ {
-		if !m.control.starts[s[i]] && s[i] != maskLead {
+		if !c.control.starts[s[i]] && s[i] != maskLead {
 			continue
 		}
 		r, size := utf8.DecodeRuneInString(s[i:])
-		whole, agreed := m.control.match(s[i:])
+		whole, agreed := c.control.match(s[i:])
 		unfinished := agreed >= size && (partial || i+agreed >= end)
 		if whole > 0 || unfinished || isMask(r) {
 			out.WriteString(s[done:i])

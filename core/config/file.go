@@ -102,7 +102,7 @@ func (l *loader) readBlock(y layer, path keyPath, n *node, b *hclsyntax.Block, s
 	}
 	if first, ok := seen[path]; ok {
 		l.add(at, path, "%s is already defined on line %d. Keep one of them.", title, first.line)
-		l.readBody(newLayer(), path, n, b.Body) // Only for its own mistakes.
+		l.readBody(newLayer(), path, n, b.Body) // The duplicate is read only to report its mistakes.
 		return
 	}
 	seen[path] = at

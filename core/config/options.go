@@ -110,7 +110,7 @@ func (l *loader) convertOptions(options keyPath, m Model, schema sdk.Schema) {
 				l.fail(path, "%s %v. %s", name, err, f.Doc)
 			}
 		case at.isVariable():
-			delete(m.Options, name) // Like any variable that names no key.
+			delete(m.Options, name) // A variable that names no key is ignored.
 		default:
 			l.fail(path, "engine %q has no option %q. %s", m.Engine, name, suggest(name, namesIn(schema)))
 		}

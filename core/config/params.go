@@ -53,7 +53,7 @@ func (l *loader) convertParams(block keyPath, n *node, params sdk.Values, plugin
 				params[name] = value
 			}
 		case at.isVariable():
-			delete(params, name) // Like any variable that names no key.
+			delete(params, name) // A variable that names no key is ignored.
 		default:
 			l.fail(path, "unknown key %q. %s", name, suggestIn(n, name, namesIn(plugin.Params)...))
 		}

@@ -14,7 +14,7 @@ type spellings struct{ pairs []string }
 
 func spellingsOf(source []byte) *spellings {
 	s := &spellings{}
-	tokens, _ := hclsyntax.LexExpression(source, "", hcl.InitialPos) // It has been parsed.
+	tokens, _ := hclsyntax.LexExpression(source, "", hcl.InitialPos) // It has been parsed, so this cannot fail.
 	for _, token := range tokens {
 		s.note(string(token.Bytes))
 	}

@@ -20,38 +20,38 @@ type failureLog struct {
 	failing bool
 }
 
-func (t *failureLog) failed(err error) {
-	t.metrics.HistoryFailed()
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.due("failure") {
-		t.failing = true
-		t.log.Error("the history cannot be written; requests are still served", "error", err)
+func (l *failureLog) failed(err error) {
+	l.metrics.HistoryFailed()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.due("failure") {
+		l.failing = true
+		l.log.Error("the history cannot be written; requests are still served", "error", err)
 	}
 }
 
-func (t *failureLog) dropped(kind string, why error) {
-	t.metrics.HistoryDropped(kind)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.due(kind) {
-		t.log.Warn("the history dropped a "+kind+"; the metrics count any more", "error", why)
+func (l *failureLog) dropped(kind string, why error) {
+	l.metrics.HistoryDropped(kind)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.due(kind) {
+		l.log.Warn("the history dropped a "+kind+"; the metrics count any more", "error", why)
 	}
 }
 
-func (t *failureLog) wrote() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.failing {
-		t.failing = false
-		t.log.Info("the history is being written again")
+func (l *failureLog) wrote() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.failing {
+		l.failing = false
+		l.log.Info("the history is being written again")
 	}
 }
 
-func (t *failureLog) due(kind string) bool {
-	if time.Since(t.logged[kind]) < time.Minute {
+func (l *failureLog) due(kind string) bool {
+	if time.Since(l.logged[kind]) < time.Minute {
 		return false
 	}
-	t.logged[kind] = time.Now()
+	l.logged[kind] = time.Now()
 	return true
 }

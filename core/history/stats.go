@@ -96,13 +96,13 @@ type statsQuery struct {
 }
 
 // gatherPoints is gather for a series. It uses no summary that spans two points.
-func (g *statsQuery) gatherPoints(ctx context.Context, from, to int64) error {
-	fitting := slices.DeleteFunc(slices.Clone(widths), func(width int64) bool { return width > g.step })
-	if len(fitting) == 0 || g.step%fitting[0] == 0 {
-		return g.gather(ctx, from, to, fitting)
+func (q *statsQuery) gatherPoints(ctx context.Context, from, to int64) error {
+	fitting := slices.DeleteFunc(slices.Clone(widths), func(width int64) bool { return width > q.step })
+	if len(fitting) == 0 || q.step%fitting[0] == 0 {
+		return q.gather(ctx, from, to, fitting)
 	}
-	for start := from - from%g.step; start < to; start += g.step {
-		if err := g.gather(ctx, max(start, from), min(start+g.step, to), fitting); err != nil {
+	for start := from - from%q.step; start < to; start += q.step {
+		if err := q.gather(ctx, max(start, from), min(start+q.step, to), fitting); err != nil {
 			return err
 		}
 	}
@@ -110,49 +110,49 @@ func (g *statsQuery) gatherPoints(ctx context.Context, from, to int64) error {
 }
 
 // gather covers [from, to) with the widest summaries that fit, its edges with narrower ones, and the rest with requests.
-func (g *statsQuery) gather(ctx context.Context, from, to int64, widths []int64) error {
+func (q *statsQuery) gather(ctx context.Context, from, to int64, widths []int64) error {
 	if from >= to {
 		return nil
 	}
-	condition, args := g.filter.where(g.view)
+	condition, args := q.filter.where(q.view)
 	if len(widths) == 0 {
-		return selectRequests(ctx, g.tx, g.filter.table(), condition+" AND created >= ? AND created < ?", append(args, from, to), func(r Request) {
-			g.count(r.Arrived.UnixMicro(), labels{r.Key, r.Model, r.Outcome}, func(t tally) { t.add(r, 1) })
+		return selectRequests(ctx, q.tx, q.filter.table(), condition+" AND created >= ? AND created < ?", append(args, from, to), func(r Request) {
+			q.count(r.Arrived.UnixMicro(), labels{r.Key, r.Model, r.Outcome}, func(t tally) { t.add(r, 1) })
 		})
 	}
 	width, narrower := widths[0], widths[1:]
 	first, last := (from+width-1)/width*width, to/width*width
 	if first >= last {
-		return g.gather(ctx, from, to, narrower)
+		return q.gather(ctx, from, to, narrower)
 	}
 	query := "SELECT start, key, model, outcome, tally FROM summaries WHERE " + condition + " AND width = ? AND start >= ? AND start < ?"
-	err := each(ctx, g.tx, query, append(args, width, first, last), func(rows *sql.Rows) error {
+	err := each(ctx, q.tx, query, append(args, width, first, last), func(rows *sql.Rows) error {
 		var (
 			p    period
 			data sql.RawBytes
 		)
 		err := rows.Scan(&p.start, &p.key, &p.model, &p.outcome, &data)
-		g.count(p.start, p.labels, func(t tally) { t.mergeEncoded(data) })
+		q.count(p.start, p.labels, func(t tally) { t.mergeEncoded(data) })
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	if err := g.gather(ctx, from, first, narrower); err != nil {
+	if err := q.gather(ctx, from, first, narrower); err != nil {
 		return err
 	}
-	return g.gather(ctx, last, to, narrower)
+	return q.gather(ctx, last, to, narrower)
 }
 
-func (g *statsQuery) count(at int64, l labels, add func(tally)) {
-	if add(entry(g.byLabels, l)); g.step > 0 {
-		add(entry(g.byPoint, period{start: at - at%g.step, labels: labels{outcome: l.outcome}}))
+func (q *statsQuery) count(at int64, l labels, add func(tally)) {
+	if add(entry(q.byLabels, l)); q.step > 0 {
+		add(entry(q.byPoint, period{start: at - at%q.step, labels: labels{outcome: l.outcome}}))
 	}
 }
 
-func (g *statsQuery) groups() *Stats {
+func (q *statsQuery) groups() *Stats {
 	total, models, keys := sums[bool]{}, sums[string]{}, sums[string]{}
-	for l, t := range g.byLabels {
+	for l, t := range q.byLabels {
 		total.add(true, l.outcome, t)
 		models.add(l.model, l.outcome, t)
 		keys.add(l.key, l.outcome, t)
@@ -169,12 +169,12 @@ func (g *statsQuery) groups() *Stats {
 	return stats
 }
 
-func (g *statsQuery) series(from, to int64) []*Group {
+func (q *statsQuery) series(from, to int64) []*Group {
 	points, series := sums[int64]{}, []*Group{}
-	for p, t := range g.byPoint {
+	for p, t := range q.byPoint {
 		points.add(p.start, p.outcome, t)
 	}
-	for start := from - from%g.step; start < to && from < to; start += g.step {
+	for start := from - from%q.step; start < to && from < to; start += q.step {
 		group := points.group(start)
 		group.Start, series = new(start/1e6), append(series, group)
 	}

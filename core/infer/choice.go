@@ -58,6 +58,7 @@ func (c *choice) sequence() report.Sequence { return c.run.flight.Sequence(c.ind
 
 func (c *choice) started() bool { return c.sequence().Admitted }
 
+// update changes the choice's sequence in the flight.
 func (c *choice) update(change func(*report.Sequence)) {
 	c.run.flight.Update(c.index, func(s *report.Sequence) {
 		change(s)
@@ -65,8 +66,8 @@ func (c *choice) update(change func(*report.Sequence)) {
 	})
 }
 
-// advance is update for news from the engine, and charges the key for it. Any news counts as admission, so that an
-// engine which sends no Started still works.
+// advance records an event from the engine, and charges the key for the new usage. Any event counts as admission, so
+// that an engine which sends no Started still works.
 func (c *choice) advance(change func(*report.Sequence)) {
 	first := false
 	c.update(func(s *report.Sequence) {

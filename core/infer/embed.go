@@ -86,7 +86,7 @@ func (s *Service) Rerank(ctx context.Context, call Call, r *RerankRequest) (scor
 // runOnce admits, runs, charges and records a request that is a single call to an engine, such as one for embeddings.
 func (s *Service) runOnce(
 	ctx context.Context, call Call, name string, size estimate,
-	ask func(context.Context, *pool.Model, *pool.Instance) (sdk.Usage, sdk.Timings, error),
+	compute func(context.Context, *pool.Model, *pool.Instance) (sdk.Usage, sdk.Timings, error),
 ) (receipt Receipt, err error) {
 	model, err := s.Find(call.Caller, name)
 	if err != nil {
@@ -120,7 +120,7 @@ func (s *Service) runOnce(
 		s.Admitted, s.Start = true, time.Since(call.Arrived)
 		s.Waited, _ = clock.Read()
 	})
-	usage, timings, err := ask(ctx, model, instance)
+	usage, timings, err := compute(ctx, model, instance)
 	// No earlier inputs are kept, so a hit on a shared cache can never be shown to be the caller's own.
 	withheld := s.sharesCache(instance, call.Caller.Key != "") && usage.Cached.IsSet()
 	flight.Update(0, func(s *report.Sequence) {

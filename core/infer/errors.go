@@ -39,7 +39,7 @@ func (e *LimitError) Unwrap() []error {
 // Failure is the text that the history stores.
 func (e *LimitError) Failure() report.Failure { return report.Failure(e.why) }
 
-// CancelledError ends a request that [Service.Cancel] was asked to.
+// CancelledError is the error of a request that [Service.Cancel] has ended.
 type CancelledError struct{ byAdmin bool }
 
 func (e *CancelledError) Error() string {

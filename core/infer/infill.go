@@ -23,7 +23,7 @@ const (
 	unknownContext = 1 << 17
 	// maxBytesPerToken bounds what is tokenized of a text that will be cut anyway.
 	maxBytesPerToken = 16
-	// runesPerToken sizes the text for an engine that has no tokenizer. Code has more, so this errs towards fitting.
+	// runesPerToken sizes the text for an engine that has no tokenizer. Code has more, so the text should fit.
 	runesPerToken = 2
 )
 

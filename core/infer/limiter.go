@@ -62,7 +62,7 @@ func (l *limiter) admit(ctx context.Context, r *reservation) (context.Context, e
 // check returns the exceeded limit that has the longest wait, or nil.
 func (l *limiter) check(now time.Time, r *reservation) *LimitError {
 	var worst *LimitError
-	past := func(kind sdk.ErrorKind, wait time.Duration, format string, args ...any) {
+	exceeded := func(kind sdk.ErrorKind, wait time.Duration, format string, args ...any) {
 		if worst == nil || wait > worst.RetryAfter {
 			worst = &LimitError{kind: kind, why: fmt.Sprintf(format, args...), RetryAfter: wait}
 		}
@@ -71,10 +71,10 @@ func (l *limiter) check(now time.Time, r *reservation) *LimitError {
 		worst = l.outOfTokens(now)
 	}
 	if l.maxRunning > 0 && len(l.inFlight) >= l.maxRunning {
-		past(sdk.Invalid, l.untilRunning(now), "the key has as many requests in flight as it may (max_running = %d)", l.maxRunning)
+		exceeded(sdk.Invalid, l.untilRunning(now), "the key has as many requests in flight as it may (max_running = %d)", l.maxRunning)
 	}
 	if over := l.queued[r.model] + r.sequences - maxQueued; over > 0 {
-		past(sdk.Overloaded, l.untilFreed(now, over, func(other *reservation) int { return other.sequences * oneIf(other.model == r.model) }),
+		exceeded(sdk.Overloaded, l.untilFreed(now, over, func(other *reservation) int { return other.sequences * oneIf(other.model == r.model) }),
 			"the key's queue on model %q is full: it holds %d sequences, running and waiting", r.model, maxQueued)
 	}
 	return worst

@@ -19,17 +19,17 @@ type averages struct {
 	seconds, tokens float64
 }
 
-func (h *averages) observe(took time.Duration, r *reservation) {
+func (a *averages) observe(took time.Duration, r *reservation) {
 	blend := func(mean *float64, x float64) { *mean = 0.75*cmp.Or(*mean, x) + 0.25*x }
-	if blend(&h.seconds, took.Seconds()); r.used.Completion > 0 {
-		blend(&h.tokens, float64(r.used.Completion)/float64(r.sequences))
+	if blend(&a.seconds, took.Seconds()); r.used.Completion > 0 {
+		blend(&a.tokens, float64(r.used.Completion)/float64(r.sequences))
 	}
 }
 
 // reply estimates how many tokens a request will generate in all. One that is already past the average is assumed to be
 // half done.
-func (h *averages) reply(r *reservation) int {
-	length := cmp.Or(int(h.tokens*float64(r.sequences)), r.expected)
+func (a *averages) reply(r *reservation) int {
+	length := cmp.Or(int(a.tokens*float64(r.sequences)), r.expected)
 	if length <= r.used.Completion {
 		length = 2 * r.used.Completion
 	}
@@ -38,16 +38,16 @@ func (h *averages) reply(r *reservation) int {
 
 // remaining estimates how much longer a request will run: from its own speed once it is decoding, and before that from
 // the average duration.
-func (h *averages) remaining(now time.Time, r *reservation) time.Duration {
+func (a *averages) remaining(now time.Time, r *reservation) time.Duration {
 	age := now.Sub(r.began).Seconds()
 	var seconds float64
 	switch {
 	case r.ctx.Err() != nil:
 		return cancelDelay
 	case r.used.Completion > r.used.Admitted:
-		seconds = float64(h.reply(r)-r.used.Completion) * now.Sub(r.firstToken).Seconds() / float64(r.used.Completion-1)
-	case age < h.seconds:
-		seconds = h.seconds - age
+		seconds = float64(a.reply(r)-r.used.Completion) * now.Sub(r.firstToken).Seconds() / float64(r.used.Completion-1)
+	case age < a.seconds:
+		seconds = a.seconds - age
 	default:
 		seconds = age
 	}

@@ -85,6 +85,7 @@ func (run *Run) loadAndGenerate(ctx context.Context, model *pool.Model) error {
 	return run.generate(ctx, model, instance)
 }
 
+// generate makes attempts until one succeeds, the engine has admitted a choice, or nothing more can be left out.
 func (run *Run) generate(ctx context.Context, model *pool.Model, instance *pool.Instance) error {
 	if run.request.PrefersStrict {
 		run.request.Format.Strict = !instance.Info.Abilities.Chat
@@ -108,6 +109,7 @@ func (run *Run) generate(ctx context.Context, model *pool.Model, instance *pool.
 	}
 }
 
+// attempt builds the prompts, and runs all their choices at once. The first error cancels the rest.
 func (run *Run) attempt(ctx context.Context, r *Request, model *pool.Model, instance *pool.Instance) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -177,6 +179,7 @@ func (run *Run) emit(e Event) {
 	}
 }
 
+// finish charges the key, publishes the record, sets the reply or the error, and ends the events.
 func (run *Run) finish(ctx context.Context, err error) {
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)

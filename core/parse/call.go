@@ -26,7 +26,7 @@ func (r *reader) calls() {
 			return
 		}
 	}
-	// ControlTokens that the end of the reply cuts short is dropped. But a grammar lets a model end here only if it was
+	// Markup that the end of the reply cuts short is dropped. But a grammar lets a model end here only if it was
 	// mentioning the marker in prose, so that is text.
 	if text := r.stopRecording(); !r.inMarkup || !r.atEnd() || r.constrained && !r.forced() && !r.truncated {
 		r.writeText(text)

@@ -30,7 +30,7 @@ func deriveReasoning(t Template) (f *ReasoningFormat, textOpen string) {
 	}
 
 	prompt := t.Prompt(true)
-	if f.Open = openingMark(before, prompt, f.Close); f.Open == "" {
+	if f.Open = openingMarker(before, prompt, f.Close); f.Open == "" {
 		return nil, ""
 	}
 	f.endsTurns = strings.HasSuffix(trim(prompt), f.Close) && !strings.Contains(prompt, f.Open)
@@ -42,8 +42,8 @@ func deriveReasoning(t Template) (f *ReasoningFormat, textOpen string) {
 	return f, textOpen
 }
 
-// openingMark finds the marker in the text before the reasoning, or in the prompt.
-func openingMark(before, prompt, closing string) string {
+// openingMarker finds the marker in the text before the reasoning, or in the prompt.
+func openingMarker(before, prompt, closing string) string {
 	header := commonPrefix(before, prompt)
 	if added := trim(before[len(header):]); added != "" {
 		return added

@@ -49,7 +49,7 @@ var (
 	lexemes = regexp.MustCompile(`(?s)` + tagPattern + `|[\w=]+|.`)
 )
 
-// lex cuts markup between tags, and around slots, white space, commas and parentheses.
+// lex cuts markup between tags, and around placeholders, white space, commas and parentheses.
 func lex(text string) (m markers) {
 	inTag, start := false, 0
 	cut := func(at int) {

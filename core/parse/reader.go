@@ -68,7 +68,7 @@ func (r *reader) think(end string) {
 
 func (r *reader) answer() {
 	if r.formatted() {
-		// Only JSON goes with tools, and white space before it means nothing.
+		// Only a JSON format can be combined with tools, so the white space before the answer can be skipped.
 		if r.constrained {
 			r.space()
 			r.expect(r.reply.Tools.preamble...)

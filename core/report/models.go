@@ -6,7 +6,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Memory is what all models count for, and may, in bytes.
+// Memory is the bytes that all models use together, and their budgets.
 type Memory struct {
 	RAMUsed, RAMBudget, VRAMUsed int64
 	VRAMBudget                   sdk.Opt[int64]

@@ -42,13 +42,13 @@ func (s *Sequence) beganBefore(other *Sequence) bool {
 // remainder is the time of a phase that has not yet been given to one of its parts.
 type remainder time.Duration
 
-func (b *remainder) take(part sdk.Opt[time.Duration]) sdk.Opt[time.Duration] {
+func (r *remainder) take(part sdk.Opt[time.Duration]) sdk.Opt[time.Duration] {
 	d, known := part.Get()
 	if !known {
 		return part
 	}
-	d = max(min(d, time.Duration(*b)), 0)
-	*b -= remainder(d)
+	d = max(min(d, time.Duration(*r)), 0)
+	*r -= remainder(d)
 	return sdk.Some(d)
 }
 

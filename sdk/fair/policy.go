@@ -200,11 +200,11 @@ func Leading[H Holder](running []H) []H {
 	return only(foremost(running, func(t *tenant) time.Duration { return t.led }), running)
 }
 
-// foremost returns the tenant for which had is least, within the priority that gets the step.
-func foremost[H Holder](running []H, had func(*tenant) time.Duration) *tenant {
+// foremost returns the tenant with the least usage, within the priority that gets the step.
+func foremost[H Holder](running []H, usage func(*tenant) time.Duration) *tenant {
 	return slices.MinFunc(running, func(x, y H) int {
 		a, b := x.Ticket().tenant, y.Ticket().tenant
-		return cmp.Or(TrueFirst(a.class.due, b.class.due), cmp.Compare(b.class.priority, a.class.priority), cmp.Compare(had(a), had(b)))
+		return cmp.Or(TrueFirst(a.class.due, b.class.due), cmp.Compare(b.class.priority, a.class.priority), cmp.Compare(usage(a), usage(b)))
 	}).Ticket().tenant
 }
 

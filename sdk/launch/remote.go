@@ -118,7 +118,7 @@ func (b *remote) Score(ctx context.Context, r *sdk.Request, s sdk.Scoring, emit 
 	return b.generate(ctx, r, scoringToWire(s), emit)
 }
 
-// generate returns no counts with an error. The events have had them, and the caller knows which it believed.
+// generate returns no counts with an error. The caller has them from the events, which it has checked.
 func (b *remote) generate(ctx context.Context, r *sdk.Request, scoring *pb.Scoring, emit func(sdk.Event) error) (sdk.Result, error) {
 	request := requestToWire(r)
 	request.Scoring = scoring

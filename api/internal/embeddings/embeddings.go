@@ -34,7 +34,7 @@ func readEmbeddings(body wire.Object) answer {
 		data := make([]embedding, len(vectors))
 		for i, vector := range vectors {
 			if data[i] = (embedding{"embedding", i, vector}); encoding == "base64" {
-				data[i].Embedding, _ = binary.Append(nil, binary.LittleEndian, vector) // Floats have a fixed size.
+				data[i].Embedding, _ = binary.Append(nil, binary.LittleEndian, vector) // It cannot fail on floats.
 			}
 		}
 		return embeddingsReply{wire.NewList(data), newCost(receipt)}, nil

@@ -40,7 +40,7 @@ func running(service *infer.Service) gin.HandlerFunc {
 			d := models[i].Describe()
 			p := process{newEntry(service, caller, models[i], d), s.Expires, s.VRAM, d.Context}
 			if p.Size = s.RAM + s.VRAM; s.Expires.IsZero() {
-				p.ExpiresAt = time.Now().Add(math.MaxInt64) // This is how Ollama says never.
+				p.ExpiresAt = time.Now().Add(math.MaxInt64) // Ollama shows no expiry as the farthest time.
 			}
 			all = append(all, p)
 		}

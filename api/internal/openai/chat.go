@@ -43,7 +43,7 @@ func readMessage(o wire.Object, fromTool bool) sdk.Message {
 	}
 	content := wire.Content{FromTool: fromTool}
 	content.Read(o.Get("content"), func(kind string, _ wire.Object) bool {
-		return kind == "thinking" || kind == "redacted_thinking" // Gateways leave Anthropic's blocks in.
+		return kind == "thinking" || kind == "redacted_thinking" // Skip the blocks that gateways pass on from Anthropic.
 	})
 	m.Content = content.Parts()
 	refuseDeprecated(o.Get("function_call"), "tool_calls")
@@ -94,27 +94,27 @@ func (chatEndpoint) opening() (choice, bool) {
 
 func (chatEndpoint) blank() choice { return choice{Delta: &message{}} }
 
-func (s chatEndpoint) delta(t infer.Text) choice {
+func (e chatEndpoint) delta(t infer.Text) choice {
 	switch t.Kind {
 	case infer.ReasoningBlock:
-		if !s.withReasoning {
-			return s.blank()
+		if !e.withReasoning {
+			return e.blank()
 		}
 		return choice{Delta: &message{Reasoning: t.Text}}
 	case infer.CallBlock:
 		if t.Begins {
-			s.calls[t.Choice]++
+			e.calls[t.Choice]++
 		}
 		call := newToolCall(t.Block, t.Begins)
-		call.Index = new(s.calls[t.Choice] - 1)
+		call.Index = new(e.calls[t.Choice] - 1)
 		return choice{Delta: &message{Calls: []toolCall{call}}}
 	}
 	return choice{Delta: &message{Content: t.Text}}
 }
 
-func (s chatEndpoint) whole(c infer.Choice) choice {
+func (e chatEndpoint) whole(c infer.Choice) choice {
 	m := &message{Role: "assistant", Content: c.Join(infer.TextBlock)}
-	if s.withReasoning {
+	if e.withReasoning {
 		m.Reasoning = c.Join(infer.ReasoningBlock)
 	}
 	for _, b := range c.Blocks {

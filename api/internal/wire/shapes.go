@@ -21,7 +21,7 @@ type List[T any] struct {
 	Data   []T    `json:"data"`
 }
 
-// NewList wraps the items. No items are written as [], not as null.
+// NewList wraps the items. An empty list is written as [], not as null.
 func NewList[T any](items []T) List[T] {
 	if items == nil {
 		items = []T{}

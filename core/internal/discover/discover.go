@@ -82,7 +82,7 @@ func modelsIn(f *folder, prefix string) (all []candidate) {
 	switch repo, isCached := cachedRepo(f); {
 	case isCached:
 		return hubModels(f, repo)
-	case strings.HasPrefix(filepath.Base(f.path), "datasets--"), f.has("model_index.json"): // The second is an image generator.
+	case strings.HasPrefix(filepath.Base(f.path), "datasets--"), f.has("model_index.json"): // A data set, or an image generator.
 		return nil
 	case isOllamaStore(f):
 		all = ollamaModels(f)

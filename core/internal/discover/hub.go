@@ -26,7 +26,7 @@ func hubModels(f *folder, repo string) (all []candidate) {
 	seen := map[string]bool{}
 	add := func(snapshot *folder, name string) {
 		for _, c := range snapshotModels(snapshot, repo, name, "") {
-			// Its age and its id must outlast the commit.
+			// The age comes from the blob and the id from the name, so that neither changes with a new commit.
 			c.anchor, _ = filepath.EvalSymlinks(c.anchor)
 			if c.id = filepath.Join(f.path, strings.TrimPrefix(c.names[len(c.names)-1], repo)); !seen[c.id] {
 				seen[c.id], all = true, append(all, c)

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// maxEntries and mostDepth bound the walk of one folder.
+	// maxEntries and maxDepth bound the walk of one folder.
 	maxEntries = 200_000
 	maxDepth   = 16
 	// maxReadBytes bounds a manifest, or another file that is read here.

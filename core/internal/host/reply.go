@@ -146,7 +146,7 @@ func (r *reply) add(e sdk.Delta) error {
 func (r *reply) checkLogprobs(logprob float64, top []sdk.Candidate) error {
 	highest := logprob
 	for _, c := range top {
-		highest = max(highest, c.Logprob) // A NaN wins.
+		highest = max(highest, c.Logprob) // max passes a NaN on.
 		r.weight += tokenWeight + len(c.Bytes)
 	}
 	// Rounding may lift a certain token just above 0.

@@ -16,19 +16,19 @@ func (c *Client) ResolveAddOn(ctx context.Context, src Source) (*Snapshot, error
 	return client.Resolve(ctx, src)
 }
 
-func (w chooser) chooseAddOn(files listing) (choice, error) {
+func (ch chooser) chooseAddOn(files listing) (choice, error) {
 	all := files.ggufs()
-	if projectors := all.Projectors(w.folder()); len(projectors) > 0 {
-		if projectors = projectors.Tagged(w.Type); len(projectors) == 0 {
-			return choice{}, notFound("there is no mmproj file of type " + w.Type)
+	if projectors := all.Projectors(ch.folder()); len(projectors) > 0 {
+		if projectors = projectors.Tagged(ch.Type); len(projectors) == 0 {
+			return choice{}, notFound("there is no mmproj file of type " + ch.Type)
 		}
-		return w.take(files, projectors[0].Name)
+		return ch.take(files, projectors[0].Name)
 	}
 	adapters := all.Adapters()
 	if len(adapters) == 0 {
 		adapters = all.Models()
 	}
-	picked, err := w.chooseAmong(files, adapters)
+	picked, err := ch.chooseAmong(files, adapters)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if !picked.gguf && path.Ext(name) == ".safetensors" && !strings.Contains(name, "/") {
 			picked.files = append(picked.files, name)

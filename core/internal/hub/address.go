@@ -53,7 +53,7 @@ func parseAddress(text string) (Source, error) {
 	}
 	segments := strings.FieldsFunc(rest, func(r rune) bool { return r == '/' })
 	for i, segment := range segments {
-		segments[i], _ = url.PathUnescape(segment) // It has been parsed.
+		segments[i], _ = url.PathUnescape(segment) // The URL has been parsed, so this cannot fail.
 	}
 	if len(segments) < 2 || slices.Contains(otherSections, segments[0]) {
 		return Source{}, fmt.Errorf("%q is not a model's page, whose address is like huggingface.co/org/repo", address.Host+address.Path)

@@ -34,46 +34,46 @@ type choice struct {
 	draft bool
 }
 
-func (w chooser) choose(files listing) (choice, error) {
+func (ch chooser) choose(files listing) (choice, error) {
 	switch {
-	case ggufname.Is(w.File):
-		return w.chooseNamed(files)
-	case w.addOn:
-		return w.chooseAddOn(files)
-	case w.orDrafts:
-		if name, err := w.loneDraft(files); err != nil {
+	case ggufname.Is(ch.File):
+		return ch.chooseNamed(files)
+	case ch.addOn:
+		return ch.chooseAddOn(files)
+	case ch.orDrafts:
+		if name, err := ch.loneDraft(files); err != nil {
 			return choice{}, err
 		} else if name != "" {
-			return w.take(files, name)
+			return ch.take(files, name)
 		}
 	}
-	return w.chooseAmong(files, files.ggufs().Models())
+	return ch.chooseAmong(files, files.ggufs().Models())
 }
 
 // isConclusive reports whether a choice among the cached files holds without the repository's full listing. It does not
 // if the name suggests a side file, such as a draft, because only the sizes of the other models would tell.
-func (w chooser) isConclusive(cached choice) bool {
+func (ch chooser) isConclusive(cached choice) bool {
 	if !cached.gguf {
 		return false
 	}
 	name := cached.files[0]
-	if ggufname.Is(w.File) || w.earlier != "" {
-		return name == ggufname.Parts(w.File)[0] || name == w.earlier
+	if ggufname.Is(ch.File) || ch.earlier != "" {
+		return name == ggufname.Parts(ch.File)[0] || name == ch.earlier
 	}
-	return !w.addOn && (w.Type == "" || w.Type == ggufname.Type(name)) && !ggufname.MayBeSide(name)
+	return !ch.addOn && (ch.Type == "" || ch.Type == ggufname.Type(name)) && !ggufname.MayBeSide(name)
 }
 
 // folder is the one that the source names, with a final slash, or "".
-func (w chooser) folder() string {
-	dir, _ := path.Split(w.File)
+func (ch chooser) folder() string {
+	dir, _ := path.Split(ch.File)
 	return dir
 }
 
-func (w chooser) inFolder(f ggufname.File) bool { return strings.HasPrefix(f.Name, w.folder()) }
+func (ch chooser) inFolder(f ggufname.File) bool { return strings.HasPrefix(f.Name, ch.folder()) }
 
 // chooseNamed takes any file, a side file included. Its folder may be left out, and its case may differ.
-func (w chooser) chooseNamed(files listing) (choice, error) {
-	all, first := files.ggufs(), ggufname.Parts(w.File)[0]
+func (ch chooser) chooseNamed(files listing) (choice, error) {
+	all, first := files.ggufs(), ggufname.Parts(ch.File)[0]
 	isLike := func(f ggufname.File) bool {
 		return strings.EqualFold(f.Name, first) || strings.EqualFold(path.Base(f.Name), first)
 	}
@@ -83,7 +83,7 @@ func (w chooser) chooseNamed(files listing) (choice, error) {
 	}
 	switch {
 	case len(found) == 1:
-		return w.take(files, found[0].Name)
+		return ch.take(files, found[0].Name)
 	case len(found) > 1:
 		return choice{}, notFound("several files have that name: name one of " + listNames(found.Names()))
 	case len(files.inPieces().Only(isLike)) > 0:
@@ -96,25 +96,25 @@ func (w chooser) chooseNamed(files listing) (choice, error) {
 
 // chooseAmong picks a GGUF model if there is one of the type, or if there are no safetensors to make one from.
 // Otherwise it picks the files that describe the checkpoint.
-func (w chooser) chooseAmong(files listing, models ggufname.Files) (choice, error) {
-	models = models.Only(w.inFolder)
+func (ch chooser) chooseAmong(files listing, models ggufname.Files) (choice, error) {
+	models = models.Only(ch.inFolder)
 	_, hasConfig := files["config.json"]
-	converts := w.File == "" && files.hasAtTop(".safetensors") && (hasConfig || w.addOn || len(models) == 0)
-	if tagged := models.Tagged(w.Type); len(tagged) > 0 && (w.Type != "" || !converts) {
-		return w.take(files, w.preferred(tagged))
+	converts := ch.File == "" && files.hasAtTop(".safetensors") && (hasConfig || ch.addOn || len(models) == 0)
+	if tagged := models.Tagged(ch.Type); len(tagged) > 0 && (ch.Type != "" || !converts) {
+		return ch.take(files, ch.preferred(tagged))
 	}
-	all, small, cut := files.ggufs(), smallFiles(files), files.inPieces().Only(w.inFolder).Tagged(w.Type)
+	all, small, cut := files.ggufs(), smallFiles(files), files.inPieces().Only(ch.inFolder).Tagged(ch.Type)
 	switch {
 	case converts && len(small) > 0:
 	case len(cut) > 0:
 		return choice{}, mustBeJoined(cut[0].Name)
 	case len(models) > 0:
-		return choice{}, notFound(fmt.Sprintf("there is no GGUF of type %s, only %s", w.Type, listNames(tags(models))))
-	case w.File != "":
+		return choice{}, notFound(fmt.Sprintf("there is no GGUF of type %s, only %s", ch.Type, listNames(tags(models))))
+	case ch.File != "":
 		return choice{}, notFound("no GGUF model is in that folder, and safetensors are read only at the top of a repository")
 	case len(all) > 0:
 		return choice{}, notFound(fmt.Sprintf("the repository holds no model, only side files such as drafts and projectors: %s. To take one, name it as %s:FILE",
-			listNames(all.Names()), w.Repo))
+			listNames(all.Names()), ch.Repo))
 	case len(small) == 0:
 		return choice{}, notFound("the repository holds neither a GGUF model nor a config.json")
 	}
@@ -123,12 +123,12 @@ func (w chooser) chooseAmong(files listing, models ggufname.Files) (choice, erro
 
 // preferred picks the file that the source resolved to before or, if that was renamed, one of the same type. Failing
 // that, it prefers a cached file.
-func (w chooser) preferred(models ggufname.Files) string {
-	if w.earlier != "" {
-		if slices.Contains(models.Names(), w.earlier) {
-			return w.earlier
+func (ch chooser) preferred(models ggufname.Files) string {
+	if ch.earlier != "" {
+		if slices.Contains(models.Names(), ch.earlier) {
+			return ch.earlier
 		}
-		if same := models.Tagged(ggufname.Type(w.earlier)); len(same) > 0 {
+		if same := models.Tagged(ggufname.Type(ch.earlier)); len(same) > 0 {
 			return same[0].Name
 		}
 	}
@@ -136,7 +136,7 @@ func (w chooser) preferred(models ggufname.Files) string {
 	// is the file that Tacho's first release would have chosen, unless a record ties that file to a source.
 	former := slices.MinFunc(models, byCachedOrder)
 	cached := models.Only(func(f ggufname.File) bool {
-		return w.isCached(f) && (f == former && !slices.Contains(w.recorded, f.Name) || ggufname.Files{f, models[0]}.OneModel())
+		return ch.isCached(f) && (f == former && !slices.Contains(ch.recorded, f.Name) || ggufname.Files{f, models[0]}.OneModel())
 	})
 	if len(cached) > 0 {
 		return slices.MinFunc(cached, byCachedOrder).Name
@@ -144,7 +144,9 @@ func (w chooser) preferred(models ggufname.Files) string {
 	return models[0].Name
 }
 
-func (w chooser) isCached(f ggufname.File) bool { return w.present.lacks(ggufname.Parts(f.Name)) == "" }
+func (ch chooser) isCached(f ggufname.File) bool {
+	return ch.present.lacks(ggufname.Parts(f.Name)) == ""
+}
 
 // byCachedOrder decides among cached models if no choice is recorded. The first release recorded none, and chose in this order.
 func byCachedOrder(a, b ggufname.File) int {
@@ -153,14 +155,14 @@ func byCachedOrder(a, b ggufname.File) int {
 }
 
 // take chooses a GGUF file by its first part. A model brings its projector.
-func (w chooser) take(files listing, first string) (choice, error) {
+func (ch chooser) take(files listing, first string) (choice, error) {
 	picked := choice{files: ggufname.Parts(first), gguf: true, draft: slices.Contains(files.ggufs().Drafts().Names(), first)}
 	if part := files.lacks(picked.files); part != "" {
 		return choice{}, notFound("a part of the model is missing: " + part)
 	}
-	if all := files.ggufs(); !w.addOn && slices.Contains(all.Models().Names(), first) {
+	if all := files.ggufs(); !ch.addOn && slices.Contains(all.Models().Names(), first) {
 		projectors := all.Projectors(first)
-		if projectors = append(projectors.Only(w.isCached), projectors...); len(projectors) > 0 {
+		if projectors = append(projectors.Only(ch.isCached), projectors...); len(projectors) > 0 {
 			picked.projector = projectors[0].Name
 		}
 	}

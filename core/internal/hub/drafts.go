@@ -17,16 +17,16 @@ func (c *Client) OrDrafts() *Client {
 }
 
 // loneDraft returns the draft of a repository or folder that holds no model, or "".
-func (w chooser) loneDraft(files listing) (string, error) {
+func (ch chooser) loneDraft(files listing) (string, error) {
 	all := files.ggufs()
-	drafts := all.Drafts().Only(w.inFolder).Tagged(w.Type)
+	drafts := all.Drafts().Only(ch.inFolder).Tagged(ch.Type)
 	switch {
-	case len(drafts) == 0, len(all.Models().Only(w.inFolder)) > 0, w.File == "" && files.hasAtTop(".safetensors"):
+	case len(drafts) == 0, len(all.Models().Only(ch.inFolder)) > 0, ch.File == "" && files.hasAtTop(".safetensors"):
 		return "", nil
 	case !drafts.OneModel():
 		return "", notFound("there are several drafts: name one of " + listNames(drafts.Names()))
 	}
-	return w.preferred(drafts), nil
+	return ch.preferred(drafts), nil
 }
 
 // narrowToDraft turns a local folder that holds only a draft into that file. Like the ggml engine, it looks one level deep.

@@ -108,7 +108,7 @@ func run(ctx context.Context, out io.Writer, s subject) error {
 		r.add("listen", examineAddress(s.Config.Listen))
 		r.add("data", examineFolder(s.Config.DataDir, "data_dir or TACHO_DATA_DIR"))
 		cache := examineFolder(downloads.CacheDir(), "HF_HOME")
-		cache.Fatal = false // Local and cached models do without.
+		cache.Fatal = false // Local and cached models need no download.
 		r.add("downloads", cache)
 		r.engines(ctx, s.Config, r.allModels(ctx, s, downloads))
 	}

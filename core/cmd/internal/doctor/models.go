@@ -56,7 +56,7 @@ func (r *report) allModels(ctx context.Context, s subject, downloads *hub.Client
 		found.print(r)
 	}
 	if r.models == 0 {
-		// Every SOURCE goes to this one first.
+		// With no models, examine the engine that `serve SOURCE` would try first.
 		byEngine[config.DefaultEngines[0]] = modelsByName{"": {}}
 	}
 	return byEngine

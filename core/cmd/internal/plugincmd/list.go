@@ -82,7 +82,7 @@ func describeAll(ctx context.Context, file string) (engines map[string]engine, e
 func describe(ctx context.Context, name string, blocks map[string]config.Engine) engine {
 	e := engine{program: strings.Join(blocks[name].Command, " ")}
 	if e.program == "" {
-		e.program, _ = host.Find(name) // Start has the same error.
+		e.program, _ = host.Find(name) // Start reports the same error.
 	}
 	process, err := host.Launcher{Blocks: blocks, Log: newLogger(hclog.Error)}.Start(ctx, name)
 	if e.err = err; err == nil {

@@ -113,7 +113,7 @@ func pullRuntime(ctx context.Context, file, build string) error {
 	if runtime, ok := c.ModelDefaults.Options["runtime"].(string); ok {
 		command.Env = append(command.Env, "TACHO_GGML_RUNTIME="+runtime)
 	}
-	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) } // It clears up its download.
+	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) } // It then removes a partial download.
 	if err = command.Run(); command.ProcessState != nil && command.ProcessState.ExitCode() == 1 {
 		return setup.ErrLogged
 	}
