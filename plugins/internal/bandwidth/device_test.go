@@ -14,7 +14,7 @@ import (
 
 const plenty = 8 << 30
 
-// card measures as its speed is at the time, and fails at 0.
+// card is a fake GPU. A measurement returns its current speed, or fails if that is 0.
 type card struct {
 	speed    int64
 	measured int

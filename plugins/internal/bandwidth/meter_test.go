@@ -58,7 +58,7 @@ func TestEachPartIsReadAtItsDevicesSpeed(t *testing.T) {
 	require.Zero(t, m.Time(1, nil))
 }
 
-func TestSharedIsTheLongestCommonBeginning(t *testing.T) {
+func TestSharedIsTheLongestCommonPrefix(t *testing.T) {
 	earlier := [][]int{{7, 8}, {1, 2, 9}, {1, 2, 3, 4, 10}, {1}, nil}
 	require.Equal(t, 4, Shared([]int{1, 2, 3, 4, 5}, earlier))
 	require.Equal(t, 3, Shared([]int{1, 2, 3}, earlier))

@@ -32,7 +32,7 @@ func MeasureRAM(bytes int64, threads, rounds int) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	defer unix.Munmap(buffer) //nolint:errcheck // It is a whole mapping.
+	defer unix.Munmap(buffer) //nolint:errcheck // Unmapping a whole mapping cannot fail.
 	hugepage.Prefer(buffer)
 	if threads > runtime.GOMAXPROCS(0) {
 		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(threads))

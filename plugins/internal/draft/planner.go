@@ -18,7 +18,7 @@ type Drafter interface {
 // Round is the drafting for one step.
 type Round struct {
 	requests []*Request
-	// chosen holds the best draft so far for each request.
+	// drafts holds the best draft so far for each request.
 	drafts [][]draftToken
 	costs  *costs
 	// spent is the estimated time that drafting has taken, in seconds.

@@ -40,7 +40,7 @@ func TestBansMatchASearchOfTheWholeText(t *testing.T) {
 	require.Greater(t, refused, 300)
 }
 
-func TestBansSpareMarksAndCalls(t *testing.T) {
+func TestBansDoNotApplyToMarkersOrCalls(t *testing.T) {
 	tokens := slices.Clone(small.tokens)
 	tokens[small.controls["</think>"]].Control = false
 	b := newBans([]string{"think"}, []string{"</think>"}, NewVocabulary(tokens))

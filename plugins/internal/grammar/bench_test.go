@@ -45,7 +45,7 @@ func large(b testing.TB) []Token {
 	return tokens
 }
 
-// usual is the case that pydantic wrote.
+// usual returns a typical schema: the test case that pydantic generated.
 func usual(b *testing.B) schemaCase {
 	cases := schemaCases(b)
 	i := slices.IndexFunc(cases, func(c schemaCase) bool {
@@ -84,7 +84,7 @@ func BenchmarkVocabulary(b *testing.B) {
 	}
 }
 
-// BenchmarkMask times a mask at a place that the matcher has never seen.
+// BenchmarkMask times a mask in a state that the matcher has never seen.
 func BenchmarkMask(b *testing.B) {
 	vocab := NewVocabulary(large(b))
 	wide := `{"properties":{` + numbered(500, `"property_%[1]d":{"type":"string"}`, ",") + `}}`

@@ -38,7 +38,7 @@ func FuzzStrictCalls(f *testing.F) {
 		validate, err := validator(schema)
 		require.NoError(t, err)
 
-		// A model writes markers whole, in their places or not, and a walk by chance never would.
+		// A model writes whole markers, where they belong or not, which a random walk would never do.
 		words := []string{"null", "None", "\n"}
 		for _, mark := range plan.Markers {
 			words = append(words, mark, "\n"+mark)

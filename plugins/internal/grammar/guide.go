@@ -74,7 +74,7 @@ func NewGuide(ctx context.Context, r *sdk.Request, limits TextLimits, vocab *Voc
 		return nil, err
 	}
 	if g.matcher.required {
-		g.stopTokens = nil // They would end the reply before it is valid.
+		g.stopTokens = nil // Stop tokens could end the reply before it matches the constraint.
 	}
 	if len(r.Stop)+len(g.stopTokens) > 0 && g.matcher.root != nil {
 		g.placer = &placer{}

@@ -42,7 +42,7 @@ func bnf(source string, rules ...sdk.SchemaRule) sdk.Constraint {
 	return sdk.Constraint{Kind: sdk.GBNF, Source: source, Rules: rules}
 }
 
-// reply is a matcher and a place in its reply.
+// reply is a matcher and a position in its reply.
 type reply struct {
 	*Matcher
 	t  testing.TB

@@ -81,7 +81,7 @@ func TestGrammarsKeepTheMeaning(t *testing.T) {
 	}
 }
 
-func TestTalkAboutMarksIsNoCall(t *testing.T) {
+func TestTextThatMentionsMarkersIsNoCall(t *testing.T) {
 	for _, format := range []string{"hermes", "glm", "qwen3-coder"} {
 		for _, mode := range []string{"auto", "single", "strict"} {
 			turn := calling(t, format, mode, sdk.Tool{Name: "f", Parameters: []byte(`{"properties": {"a": {"type": "integer"}, "b": {"type": "string"}}}`)})
@@ -92,7 +92,7 @@ func TestTalkAboutMarksIsNoCall(t *testing.T) {
 			} {
 				require.True(t, grammar.accepts(talk), "%s %s: %s", format, mode, talk)
 				require.Equal(t, sdk.Message{Content: []sdk.Part{{Text: talk}}}, readBack(turn, talk), "%s %s", format, mode)
-				// A call after the talk is still held.
+				// A call after such text must still follow the grammar.
 				grammar.check([]string{talk + "\n" + call}, []string{talk + "\n" + broken})
 			}
 			require.False(t, grammar.accepts(written(format, `{"b": "x"}`)+"\nThen:\n"+broken), "%s %s", format, mode)

@@ -121,7 +121,7 @@ func checkSuite(t *testing.T, cases []suiteCase, target float64) {
 
 func TestJSONSchemaTestSuite(t *testing.T) { checkSuite(t, testSuiteCases(t, "*.json"), 85) }
 
-// TestFormatsOfTheTestSuite has the optional cases, which take a format for an assertion.
+// TestFormatsOfTheTestSuite has the optional cases, which treat format as an assertion.
 func TestFormatsOfTheTestSuite(t *testing.T) {
 	for _, name := range []string{"date", "time", "date-time", "duration", "uuid", "email", "hostname", "ipv4", "ipv6", "uri"} {
 		cases := testSuiteCases(t, "optional/format/"+name+".json")

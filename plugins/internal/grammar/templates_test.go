@@ -88,7 +88,7 @@ func TestTemplatesCallsPassTheirGrammars(t *testing.T) {
 					require.JSONEq(t, call.Arguments, got.Calls[i].Arguments, reply)
 				}
 
-				// A required call of gpt-oss has the header that the model writes, and its template does not.
+				// A required call of gpt-oss has the header that the model writes, which differs from its template's.
 				if tools, _, _ := tmpl.Formats(); tools == "harmony" && mode == "required" {
 					continue
 				}
@@ -97,7 +97,7 @@ func TestTemplatesCallsPassTheirGrammars(t *testing.T) {
 				grammar := begin(t, turn.Constraint, turn.Reasoning)
 				require.True(t, grammar.accepts(reply), "%s: %s", mode, reply)
 				if calls[0].Name == "find" {
-					// Python allows a last comma.
+					// Python allows a trailing comma.
 					require.True(t, grammar.accepts(strings.Replace(reply, "}})", "}},)", 1)), "%s: %s", mode, reply)
 					require.False(t, grammar.accepts(strings.Replace(reply, "1.5", "big", 1)), "%s: %s", mode, reply)
 				}
@@ -203,7 +203,7 @@ func TestRandomCallsAreValid(t *testing.T) {
 				continue
 			}
 			seen[turn.Constraint.Source] = true
-			// A model writes markers and keys whole, and a walk by chance never would.
+			// A model writes whole markers and keys, which a random walk would never do.
 			words, endings := []string{"text", "size", "note", "word", "null", "None", "\n", "'", `"`, ")", " "}, []string{whole[len(head):]}
 			for i := len(head); i < len(whole); i++ {
 				if strings.ContainsAny(whole[i:i+1], "<\n\"[](),") {

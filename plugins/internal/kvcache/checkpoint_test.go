@@ -109,7 +109,7 @@ func TestTheTurnAfterAToolLoopGoesBackToItsStart(t *testing.T) {
 	prompt := conversation("sqaq")
 	for _, call := range "xyz" {
 		r.serve(request(prompt), thought)
-		// The next step repeats the reasoning, but spells the call otherwise.
+		// The next prompt repeats the reasoning, but renders the call differently.
 		prompt = slices.Concat(prompt, thought[:20], chat(call, 60), []int32{endOfMessage}, opening)
 	}
 	require.EqualValues(t, 5, r.Store().Held()/tokenBytes, "the opening, two of the loop's start, and two of its last step")

@@ -24,7 +24,7 @@ const (
 
 var room, files = kvcachetest.Room, kvcachetest.Files
 
-// rig plays the scheduler. Its model's cells are their tokens.
+// rig drives a cache as the scheduler would. Each cell of its fake model holds its token.
 type rig struct {
 	*kvcache.Cache
 	t     *testing.T
@@ -59,7 +59,7 @@ func newRig(t *testing.T, m *kvcachetest.Model, store prefix.Config) *rig {
 	return r
 }
 
-// chat is n tokens, of which the first is id. A longer one goes on from a shorter.
+// chat is n tokens, of which the first is id. A longer one continues a shorter one.
 func chat(id rune, n int) []int32 {
 	random, tokens := rand.New(rand.NewPCG(uint64(id), 0)), []int32{id}
 	for len(tokens) < n {

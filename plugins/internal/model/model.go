@@ -192,7 +192,7 @@ type Vector struct {
 	Offset, Scale float32
 }
 
-// Shape is that of the tensor.
+// Shape returns the tensor's shape.
 func (v Vector) Shape() []int {
 	if v.Taps > 0 {
 		return []int{v.Size, 1, v.Taps}

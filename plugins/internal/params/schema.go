@@ -93,6 +93,6 @@ var Schema = sdk.Schema{
 	{Name: "cache_prompt", Type: sdk.TypeBool, Doc: "False computes the whole prompt anew. Default true."},
 	{
 		Name: "max_draft", Type: sdk.TypeInt, Min: sdk.Some(0.0), Max: sdk.Some(1024.0),
-		Doc: "The most draft tokens in one step; 0 turns speculation off. Default: as many as pay.",
+		Doc: "The most draft tokens in one step; 0 turns speculation off. Default: as many as save time.",
 	},
 }

@@ -31,7 +31,7 @@ type Generator struct {
 	Quantized func(model.Linear)
 }
 
-// Body writes all but the head. That includes an MTP head, if config.json names one.
+// Body writes every tensor but the output head. That includes an MTP head, if config.json names one.
 func (g *Generator) Body(m *model.Model) {
 	for _, l := range m.Embeddings() {
 		g.Plain(l, g.DType, ChoiceGain)
@@ -140,7 +140,7 @@ func (g *Generator) uniform(name, dtype string, shape []int, inputs int, gain fl
 	_ = g.Out.Add(name, dtype, shape, &levelReader{Noise(name), hf.EncodeFloats(dtype, levels)})
 }
 
-// Bias writes that of a matrix, if it has one.
+// Bias writes a matrix's bias, if it has one.
 func (g *Generator) Bias(l model.Linear, dtype string, size int) {
 	if l.Bias {
 		_ = g.Out.AddFloats(l.Name+".bias", dtype, []int{size}, Around(0, l.Name+".bias", size))

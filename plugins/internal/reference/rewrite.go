@@ -35,7 +35,7 @@ func RemoveMTP(tensors map[string]hf.Tensor) {
 	maps.DeleteFunc(tensors, func(name string, _ hf.Tensor) bool { return strings.HasPrefix(name, "mtp.") })
 }
 
-// Tensor holds a vector.
+// Tensor returns a tensor that holds a vector.
 func Tensor(values []float32) hf.Tensor {
 	data := hf.EncodeFloats("F32", values)
 	return hf.Tensor{DType: "F32", Shape: []int{len(values)}, Data: io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))}

@@ -14,7 +14,7 @@ var spellings = []string{"a", "b", "c", "ab", ":", "b:a"}
 
 func spell(id int32) string { return spellings[id] }
 
-// randomHistory copies from itself, so that it has long repeats, and has the odd cell of an image.
+// randomHistory copies from itself, so that it has long repeats, and has an occasional image cell.
 func randomHistory(random *rand.Rand, n int) (history []int32) {
 	for len(history) < n {
 		switch from := random.IntN(len(history) + 1); random.IntN(30) {
@@ -36,7 +36,7 @@ func dryPenalties(d DRY, history []int32) []float32 {
 	return logits
 }
 
-// naiveDRY compares the window's end with every earlier place, a token at a time.
+// naiveDRY compares the window's end with every earlier position, a token at a time.
 func naiveDRY(d DRY, history []int32) []float32 {
 	if d.Window >= 0 && d.Window < len(history) {
 		history = history[len(history)-d.Window:]

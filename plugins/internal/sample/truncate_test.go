@@ -96,7 +96,7 @@ func TestTruncationMatchesAFullSort(t *testing.T) {
 				logits[id] = impossible
 			}
 		}
-		// A token far above a flat rest puts the typical logit low.
+		// With one token far above many equal ones, the typical logit is low.
 		logits[0] += oneOf[float32](random, 0, 0, 6)
 		// No share is a simple fraction, which tied tokens could reach exactly.
 		s := Settings{

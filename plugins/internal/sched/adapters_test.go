@@ -43,8 +43,8 @@ func TestAdaptersShareTime(t *testing.T) {
 	}
 	require.InDelta(t, steps/3, len(first.job.Tokens), 30)
 	require.InDelta(t, steps/3, len(second.job.Tokens), 30)
-	turns := slices.CompactFunc(r.fake.steps, func(a, b []Span) bool { return slices.Equal(a[0].Scales, b[0].Scales) })
-	require.Less(t, len(turns), steps/4)
+	timeSlices := slices.CompactFunc(r.fake.steps, func(a, b []Span) bool { return slices.Equal(a[0].Scales, b[0].Scales) })
+	require.Less(t, len(timeSlices), steps/4)
 }
 
 func TestAdaptersThatAreRefused(t *testing.T) {

@@ -144,7 +144,7 @@ func (m roomy) Limits() Limits {
 	return limits
 }
 
-func TestABacklogTakesShortStepsOnlyWhileAnotherKeyIsAbout(t *testing.T) {
+func TestABacklogTakesShortStepsOnlyWhileAnotherKeyIsActive(t *testing.T) {
 	m := newFake(t)
 	r := &rig{newScheduler(roomy{m}, fakeVocab(), Config{Context: 1024, Parallel: 1}, func() time.Time { return *m.clock }), t, m}
 	step := func() int {

@@ -226,7 +226,7 @@ func (c call) reply(t *testing.T) (r reply) {
 	return r
 }
 
-// alone is the oracle: the reply with nothing cached, nothing beside it and no draft.
+// alone returns the reference reply: with nothing cached, no other request and no draft.
 func alone(t *testing.T, repeatBias float32, request sdk.Request) reply {
 	m := newFake(t)
 	m.repeatBias, m.adapters, request.Prediction = repeatBias, 2, ""

@@ -61,7 +61,7 @@ func (h *fakeHead) Predict(spans []draft.HeadSpan) (rows []Row, _ error) {
 	return rows, nil
 }
 
-func TestAHeadIsAskedAsFarAsThatPays(t *testing.T) {
+func TestAHeadDraftsAsDeepAsSavesTime(t *testing.T) {
 	for name, c := range map[string]struct {
 		set         func(*fakeHead)
 		least, most float64

@@ -54,7 +54,7 @@ func TestNothingChangesAScore(t *testing.T) {
 				r.maxRows = 7
 				calls, scorings := map[*sdk.Request]call{}, []*sdk.Scoring{nil, {Top: 2}, {Distribution: true}}
 				var order []call
-				// resume plays the readers, of which some are slow.
+				// resume resubmits the paused jobs, as their readers would. Some of the readers are slow.
 				resume := func() (unfinished bool) {
 					for _, c := range order {
 						out := c.job.out

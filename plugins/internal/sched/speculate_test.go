@@ -69,7 +69,7 @@ func TestRequestLimitsItsDrafts(t *testing.T) {
 	}
 }
 
-func TestDraftsKeepToWhatRecurrentModelsCanTakeBack(t *testing.T) {
+func TestDraftsKeepToWhatRecurrentModelsCanRollBack(t *testing.T) {
 	for _, c := range []struct{ target, draft, longest int }{{3, 8, 3}, {8, 2, 2}, {0, 8, 0}} {
 		m, small := newFake(t), repetitive(t)
 		m.repeatBias, m.CanTruncate, m.Rollback = 3.8, false, c.target

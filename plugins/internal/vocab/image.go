@@ -8,7 +8,7 @@ const ImageCell = -1
 // Image is a picture as a model reads it. The engine keeps it as a file until its first tile is computed, so the images
 // of waiting and cached requests hold no pixels.
 type Image struct {
-	// Digest is that of the file.
+	// Digest is the hash of the image's file.
 	Digest [sha256.Size]byte
 	// Tokens holds the model's marker tokens, and an [ImageCell] for each cell of the tiles.
 	Tokens []int32
@@ -32,7 +32,7 @@ type Input struct {
 // InputTile is a tile whose At counts from the start of the prompt.
 type InputTile struct {
 	Tile
-	// Digest is that of the tile's image.
+	// Digest is the hash of the tile's image.
 	Digest [sha256.Size]byte
 }
 

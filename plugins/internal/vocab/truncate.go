@@ -24,10 +24,10 @@ func (t Truncation) Limit(room int) int {
 	return t.Tokens
 }
 
-// Cut truncates ids to the limit. It keeps the first head and the last foot tokens, unless they alone fill the limit.
-func (t Truncation) Cut(ids []int32, limit, head, foot int) []int32 {
-	if head+foot >= limit {
-		head, foot = 0, 0
+// Cut truncates ids to the limit. It keeps the first head and the last tail tokens, unless they alone fill the limit.
+func (t Truncation) Cut(ids []int32, limit, head, tail int) []int32 {
+	if head+tail >= limit {
+		head, tail = 0, 0
 	}
 	switch excess := len(ids) - limit; {
 	case excess <= 0:
@@ -35,7 +35,7 @@ func (t Truncation) Cut(ids []int32, limit, head, foot int) []int32 {
 	case t.Side == "left":
 		return slices.Concat(ids[:head], ids[head+excess:])
 	default:
-		return slices.Concat(ids[:limit-foot], ids[len(ids)-foot:])
+		return slices.Concat(ids[:limit-tail], ids[len(ids)-tail:])
 	}
 }
 

@@ -23,7 +23,7 @@ type tensor struct {
 	data  string // zeros follow it
 }
 
-// tensors are changes to a checkpoint. One with no type is removed.
+// tensors holds changes to a checkpoint's tensors. An entry with no type removes its tensor.
 type tensors map[string]tensor
 
 func edit(t *testing.T, dir string, changes tensors) {

@@ -37,7 +37,7 @@ func BenchmarkStep(b *testing.B) {
 			for b.Loop() {
 				step(b, m, spans...)
 				for _, span := range spans {
-					// A recurrent model loses all its context at a cut.
+					// Truncating a recurrent model's sequence loses all of its context.
 					if m.Truncate(span.Seq, c.context) == 0 {
 						_ = m.cache.Extend([]sched.Span{{Seq: span.Seq, Tokens: make([]int32, c.context)}})
 					}

@@ -11,7 +11,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-// referenceWindow is that of every tiny model that has one.
+// referenceWindow is the sliding window of every tiny model that has one.
 const referenceWindow = 20
 
 // stateful lists a model whose layers all have sliding windows, one whose layers share caches, one with sinks, and two hybrids.

@@ -14,7 +14,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/sched"
 )
 
-// benchSizes are Llama 3 8B's, and a working set far above any L2 cache. The emulator only rehearses, on small ones.
+// benchSizes are Llama 3 8B's, and a working set far above any L2 cache. The emulator only checks that the benchmarks run, on small sizes.
 func benchSizes() (hidden, wide, vocab, workingSet int) {
 	if cudatest.OnGPU {
 		return 4096, 14336, 128256, 1 << 30

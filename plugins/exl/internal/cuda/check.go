@@ -206,7 +206,7 @@ func (m *Model) checkSelection() error {
 	c := m.head.card
 	m.embed([]sched.Span{{Tokens: []int32{int32(m.Vocab / 2)}}})
 	var first driver.Pointer
-	defer c.device.Do(func() { c.device.Free(first) }) //nolint:errcheck // Only a lost device fails it.
+	defer c.device.Do(func() { c.device.Free(first) }) //nolint:errcheck // Freeing fails only on a lost device.
 	if err := c.device.Do(func() {
 		first = c.device.Zeros(4)
 		m.hidden[:exl3.Pad(m.Hidden)].Send(c.device, c.hidden)

@@ -70,7 +70,7 @@ func (s *wrongOnce) Vector(v model.Vector) ([]float32, error) {
 	return values, err
 }
 
-// These faults leave the products right.
+// These faults do not affect the matrix products.
 func TestTheCheckSeesEachKindOfLayer(t *testing.T) {
 	for _, c := range []struct{ family, vector, layer string }{
 		{"qwen35-moe", "1.self_attn.k_norm.weight", "1"},
@@ -147,7 +147,7 @@ func TestFaultsWhileServing(t *testing.T) {
 }
 
 func TestClosingADeviceFreesItsMemory(t *testing.T) {
-	cudatest.Faults(t, "") // Others may be using a real one.
+	cudatest.Faults(t, "") // This skips a real GPU, whose free memory other programs may change.
 	keeper := openDevice(t)
 	before, _, _ := keeper.Memory()
 	t.Run("loaded", func(t *testing.T) {

@@ -49,7 +49,7 @@ func maxGroups(moe *model.MoE, tokens int) int {
 func (w *workspace) needExperts(b *buffers, moe *model.MoE, s *Inventory) {
 	shapes := s.shapes(expertLinears(moe)[:3]...)
 	for i := range shapes {
-		shapes[i].rate = plainRate // They are never expanded.
+		shapes[i].rate = plainRate // Experts are never expanded to fp16, so they need no buffer for that.
 	}
 	w.routed.need(b, batch, moe.Active, shapes[:2]...)
 	w.routed.need(b, batch, moe.Active, shapes[2])

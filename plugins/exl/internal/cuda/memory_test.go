@@ -24,7 +24,7 @@ func TestStatesAreExact(t *testing.T) {
 			step(t, m, sched.Span{Tokens: tokens[:35]})
 			require.Equal(t, 35, m.Fork(1, 0, 35))
 			require.Equal(t, 35, m.Fork(4, 0, 35))
-			for drafted := range 5 { // as a draft model goes
+			for drafted := range 5 { // A draft model adds one token at a time.
 				step(t, m, sched.Span{Seq: 4, Tokens: tokens[35+drafted:][:1], Drafts: drafted})
 			}
 			require.Equal(t, 38, m.Truncate(4, 38))

@@ -103,7 +103,7 @@ func emulate(t testing.TB, words string) {
 	}
 }
 
-// slow skips a test that make test has no time for.
+// slow skips a test that takes too long on the emulator, unless the build tag full is set.
 func slow(t testing.TB) {
 	if !cudatest.OnGPU && !full {
 		t.Skip("the emulator is slow at this; use the build tag full")
@@ -147,7 +147,7 @@ func saveCheckpoint(t testing.TB, m subject, s sched.Seq) []byte {
 	return state
 }
 
-// exercise takes a model through all that the scheduler asks of it, and returns the logits.
+// exercise calls every operation that the scheduler uses on a model, and returns the logits.
 func exercise(t testing.TB, m subject, tokens []int32) (rows [][]float32) {
 	run := func(spans ...sched.Span) { rows = append(rows, step(t, m, spans...)...) }
 	run(sched.Span{Tokens: tokens[:67], Rows: 67})
@@ -290,7 +290,7 @@ func TestEveryFamilyPassesItsCheckAndMatchesTransformers(t *testing.T) {
 			m := load(t, dir, setup{})
 			m.SetContext(len(r.Tokens))
 			var want, got [][]float32
-			// Those that are recorded come in order.
+			// The recorded logits are in order of position.
 			for _, recorded := range r.Logits {
 				logits, sampled := step(t, m, sched.Span{Tokens: r.Tokens[m.Len(0) : recorded.Position+1], Rows: 1})[0], []float32{}
 				for _, id := range recorded.IDs {

@@ -63,7 +63,7 @@ func TestGoldenVectors(t *testing.T) {
 			m, matrix := multiplierFor(t, device, l.Matrix)
 			requireProducts(t, m, matrix, l.X, l.Y, 2e-3)
 
-			// The GEMM has left Q behind.
+			// The GEMM has left the decoded matrix Q in its buffer.
 			inputs, outputs := int(matrix.inputs), int(matrix.outputs)
 			halves := make([]uint16, inputs*outputs)
 			require.NoError(t, device.Do(func() { driver.Download(device, halves, m.expanded) }))
@@ -149,7 +149,7 @@ func TestProductsKeepTheirPrecisionAtAnyScale(t *testing.T) {
 
 func TestSelectionAgreesWithTheSampler(t *testing.T) {
 	device := openDevice(t)
-	// These take one, two and three rounds.
+	// These sizes take one, two and three rounds of top-k selection.
 	for _, vocab := range []int{5, 203, 2049, 70001} {
 		plain, tied, odd := noise(vocab, 5), noise(vocab, 1), noise(vocab, 1)
 		for i := range tied {

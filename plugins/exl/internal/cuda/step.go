@@ -65,7 +65,7 @@ func (m *Model) Step(spans []sched.Span) ([]sched.Row, error) {
 
 const maxGraphs = 64
 
-// capture makes a graph of each piece.
+// capture makes a graph of each segment.
 func (m *Model) capture(s layout) error {
 	if len(m.graphs) == maxGraphs {
 		m.destroyGraphs()

@@ -56,7 +56,7 @@ func (s *sample) layer() *Layer {
 
 func (s *sample) tokens() int { return len(s.a) / s.ValueHeads }
 
-// recur is the definition, a token at a time.
+// recur computes the delta rule by its definition, one token at a time.
 func (s *sample) recur() (out []float64) {
 	sigmoid := func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 	dot := func(a, b []float64) (sum float64) {
@@ -65,7 +65,7 @@ func (s *sample) recur() (out []float64) {
 		}
 		return sum
 	}
-	// Each is a column of a head's S.
+	// columns holds the columns of every head's state matrix S.
 	columns, taps := make([][]float64, s.Z.Out), s.Convolution.Taps
 	for i := range columns {
 		columns[i] = make([]float64, s.KeySize)
@@ -106,7 +106,7 @@ func (s *sample) recur() (out []float64) {
 	return out
 }
 
-// problem has copies of the inputs from a position on.
+// problem returns the work for a span, with copies of its inputs.
 func (s *sample) problem(l *Layer, span Span) Problem {
 	rows := func(all []float32, width int) []float32 {
 		return slices.Clone(all[span.Before.Len*width : span.After.Len*width])

@@ -16,7 +16,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// tinyModel writes a model with a tokenizer. Those keys come last in its config.
+// tinyModel writes a model with a tokenizer. The given keys are appended to its config.
 func tinyModel(t *testing.T, family, keys string, o testmodel.Options) string {
 	dir := testmodel.Temp(t, fmt.Appendf(nil, `{"architectures": ["%sForCausalLM"], "vocab_size": 460, "max_position_embeddings": %d,
 		"hidden_size": 256, "intermediate_size": 384, "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 64, %s}`,

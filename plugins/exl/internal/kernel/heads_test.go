@@ -17,8 +17,8 @@ func TestRotateLeavesTheRestOfAHead(t *testing.T) {
 	want := slices.Clone(head)
 	for i := range pairs {
 		sin, cos := math.Sincos(float64(i))
-		turned := complex(float64(head[i]), float64(head[pairs+i])) * complex(cos, sin)
-		angles[i], angles[pairs+i], want[i], want[pairs+i] = float32(cos), float32(sin), float32(real(turned)), float32(imag(turned))
+		rotated := complex(float64(head[i]), float64(head[pairs+i])) * complex(cos, sin)
+		angles[i], angles[pairs+i], want[i], want[pairs+i] = float32(cos), float32(sin), float32(real(rotated)), float32(imag(rotated))
 	}
 	eachSet(t, func(t *testing.T, s *Set) {
 		got := slices.Clone(head)

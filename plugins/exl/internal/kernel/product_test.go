@@ -20,7 +20,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/format/hf"
 )
 
-// eachSet also says which sets this processor leaves untested.
+// eachSet runs a subtest for each kernel set, and skips the sets that this processor cannot run.
 func eachSet(t *testing.T, test func(t *testing.T, s *Set)) {
 	for _, name := range Names {
 		t.Run(name, func(t *testing.T) {

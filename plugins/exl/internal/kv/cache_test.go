@@ -21,7 +21,7 @@ func attends(window int) model.Layer {
 
 var recurs = model.Layer{DeltaNet: &model.DeltaNet{}}
 
-// needsOf makes a token one byte in each layer.
+// needsOf returns Needs in which a token takes one byte in each layer.
 func needsOf(layers ...model.Layer) Needs {
 	return Needs{
 		Model: &model.Model{Layers: layers}, PageTokens: testPage, Batch: 40,
@@ -69,7 +69,7 @@ type rig struct {
 	want   [][]byte
 }
 
-// step adds random tokens, after checking all that they would see.
+// step adds random tokens, after checking every cached token that they would attend to.
 func (r *rig) step(spans ...sched.Span) {
 	if err := r.Extend(spans); err != nil {
 		require.ErrorIs(r.t, err, sched.ErrNoSpace)

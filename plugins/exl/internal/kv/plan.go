@@ -63,7 +63,7 @@ func Plans(sizes native.Sizes, models ...Needs) []Plan {
 			}
 		}
 		if p.Pages(Sliding) >= p.Pages(Full) {
-			p.Window = 0 // Keeping everything is no larger.
+			p.Window = 0 // Keeping every token takes no more memory than the windows would.
 		}
 		plans[i], forIdle = p, forIdle+int64(p.Pages(Full))*int64(p.PageBytes(Full))/idleDivisor
 	}

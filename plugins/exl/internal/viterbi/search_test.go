@@ -16,8 +16,8 @@ import (
 
 type tile = [exl3.TileSize]float32
 
-// exact is the share of Gaussian values' energy that two full laps in floats lose, on a sample that leaves it
-// some percent uncertain.
+// exact is the share of Gaussian values' energy that a search of two full passes in floats loses. It comes from
+// a sample, and so is uncertain by a few percent.
 var exact = []float64{1: .273, .0686, .0175, .0045, .00117, 3.1e-4, 8.3e-5, 2.2e-5}
 
 func eachRate(t *testing.T, test func(t *testing.T, s *Search)) {

@@ -183,7 +183,7 @@ func (m memoryModel) headSizes(whole offload.Model, head Head, first int) offloa
 	heads, kvHeads, windows := m.each("attention.head_count", 0), m.each("attention.head_count_kv", 0), m.windows()
 	for i := first; i < len(m.parts); i++ {
 		if heads[i] == 0 || head.Kind == Assistant {
-			sizes.Layers[i].Caches = []offload.Cache{{}} // It takes no room, but is masked.
+			sizes.Layers[i].Caches = []offload.Cache{{}} // An empty cache takes no memory, but still has a mask.
 			continue
 		}
 		cache := m.attention(heads[i], cmp.Or(kvHeads[i], heads[i]), windows[i])

@@ -43,7 +43,8 @@ func run(t *testing.T, program string, args ...string) string {
 
 func TestTinyModelsAgreeWithLlamaCppsConverter(t *testing.T) {
 	run(t, repository+"/integration/get-converter.sh")
-	// The peer ignores a Granite's head_dim. Of Granite 4 it wants every key, those of Mamba layers too, and assumes a rope.
+	// The peer, llama.cpp's converter, ignores a Granite's head_dim. For Granite 4 it requires every key, even those of
+	// Mamba layers, and assumes RoPE.
 	granite := object{"head_dim": 72 / 6}
 	granite4 := object{
 		"head_dim": 72 / 6, "position_embedding_type": "rope", "rope_theta": 500.5, "rms_norm_eps": 1e-5, "intermediate_size": 90,
@@ -98,7 +99,8 @@ func TestRealModelsAgreeWithLlamaCppsConverter(t *testing.T) {
 print(snapshot_download(%q, allow_patterns=["*.json", "*.jinja", "*.txt", "*.safetensors"]))`, name))
 			peer := filepath.Join(t.TempDir(), "peer.gguf")
 			run(t, python, "-B", converter+"/convert_hf_to_gguf.py", dir, "--outtype", "f16", "--outfile", peer)
-			// Not "pre": the peer guesses it from a sample, and gives Granite 3.1 a rule for digits that its tokenizer.json lacks.
+			// The key "pre" is not compared. The peer infers it from a sample, and gives Granite 3.1 a rule for digits
+			// that its tokenizer.json lacks.
 			vocabulary := []string{"model", "tokens", "token_type", "merges", "bos_token_id", "eos_token_id"}
 			want := summarize(t, peer, vocabulary...)
 			require.NoError(t, os.Remove(peer)) // The disk need not hold both.

@@ -12,7 +12,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// These configs have the sizes of published models, and like theirs they leave keys out or null.
+// These configs have the sizes of published models. Like the published files, they omit some keys or set them to null.
 func TestModelsOfRealSizesArePlanned(t *testing.T) {
 	list := func(times int, items ...string) string {
 		return "[" + strings.Join(slices.Repeat(items, times), ", ") + "]"

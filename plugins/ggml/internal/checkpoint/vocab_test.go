@@ -88,7 +88,7 @@ func TestLibllamaAloneReadsAConvertedVocabulary(t *testing.T) {
 			vocab := llama.ModelGetVocab(testmodel.Load(t, toF16(t, dir)))
 			compared := 0
 			for i, text := range reference.Texts {
-				// It composes no characters, and has its own ways with marks, added tokens and harmony's whole words.
+				// libllama composes no characters, and treats combining marks, added tokens and harmony's whole words differently.
 				if !strings.ContainsAny(text, "\u0301\u212b<") && (kind != "harmony" || text != "unmerged") {
 					require.Equal(t, reference.IDs[kind][i], llama.Tokenize(vocab, text, false, false), "%q", text)
 					compared++

@@ -136,7 +136,7 @@ func (n names) moe(e *model.MoE) {
 	n.stack("ffn_down_exps", len(e.Experts), downs)
 
 	routerNorm := e.RouterNorm
-	routerNorm.Scale = 1 // libllama applies it.
+	routerNorm.Scale = 1 // libllama applies this scale itself.
 	n.vector("ffn_gate_inp.scale", routerNorm)
 	n.vector("ffn_down_exps.scale", e.ExpertScales)
 	n.vector("pre_ffw_norm_2.weight", e.ExpertNorm)

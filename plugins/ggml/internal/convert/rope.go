@@ -43,7 +43,7 @@ func (d *decoder) addRopes() {
 		d.addYaRN(rope)
 	case r.Type == "longrope":
 		d.refuseIf(!d.longRope, "a longrope")
-		if d.name != "phi3" { // which always looks for the tables
+		if d.name != "phi3" { // Phi-3's graph always reads the tables.
 			d.meta["rope.scaling.type"] = r.Type
 		}
 		d.meta[originalContextKey], d.meta[attentionFactorKey] = uint32(r.OriginalContext), float32(rope.Scale)

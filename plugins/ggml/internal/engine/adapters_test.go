@@ -68,7 +68,7 @@ func TestAdaptersOnQuantizedWeights(t *testing.T) {
 		for _, candidate := range logprobs(true, 1).Top {
 			stock[candidate.ID] = float32(candidate.Logprob)
 		}
-		// Both round activations to 8 bits, and part by that noise.
+		// Both round activations to 8 bits, and differ by that rounding error.
 		require.Less(t, distance(logprobs(false, 1), stock), 0.1)
 		require.Greater(t, distance(logprobs(false, 0), stock), 0.5)
 	}

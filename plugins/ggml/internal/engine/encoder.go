@@ -95,7 +95,7 @@ func (e reranker) Rerank(ctx context.Context, r *sdk.RerankRequest) (sdk.Ranking
 	result, err := e.encode(ctx, requester{r.ID, r.Tenant, r.Priority}, arrived, "documents", len(r.Documents), func(i int) ([]int32, error) {
 		ids, err := e.truncate(r.Documents[i], withQuery, cut)
 		if err != nil {
-			err = fmt.Errorf("%w The query counts with each document.", err) //nolint:revive,staticcheck // It continues whole sentences.
+			err = fmt.Errorf("%w The query counts with each document.", err) //nolint:revive,staticcheck // The wrapped message is made of whole sentences.
 		}
 		return ids, err
 	})
@@ -160,17 +160,17 @@ func (e *encoder) truncate(text string, input func(string) []int32, cut vocab.Tr
 		text = text[:len(text)-excess]
 	}
 	ids, frame, limit := input(strings.ToValidUTF8(text, "")), input(""), cut.Limit(e.info.Context)
-	head, foot, most := 0, 0, min(len(ids), len(frame))
+	head, tail, most := 0, 0, min(len(ids), len(frame))
 	for head < most && ids[head] == frame[head] {
 		head++
 	}
-	for head+foot < most && ids[len(ids)-1-foot] == frame[len(frame)-1-foot] {
-		foot++
+	for head+tail < most && ids[len(ids)-1-tail] == frame[len(frame)-1-tail] {
+		tail++
 	}
-	if len(ids) > limit && head+foot >= limit {
-		return nil, sdk.Errorf(sdk.Invalid, "truncate_prompt_tokens leaves no room for the text in %d tokens, as %d go around it.", limit, head+foot)
+	if len(ids) > limit && head+tail >= limit {
+		return nil, sdk.Errorf(sdk.Invalid, "truncate_prompt_tokens leaves no room for the text in %d tokens, as %d go around it.", limit, head+tail)
 	}
-	ids = cut.Cut(ids, limit, head, foot)
+	ids = cut.Cut(ids, limit, head, tail)
 	return ids, e.fits(ids)
 }
 

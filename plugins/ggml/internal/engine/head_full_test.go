@@ -153,7 +153,7 @@ func peerDraft(t *testing.T, prompt []int32, depth int, flags ...string) (first 
 	return reply.Tokens[0], candidates
 }
 
-// A random head drafts nothing right, but only one that is wired the same way gives the same tokens the same probabilities.
+// A random head's drafts are never accepted, but only a head that is wired the same way gives the same probabilities.
 func TestEveryArchitecturesHeadDraftsAsLlamaServers(t *testing.T) {
 	for _, c := range everyHead() {
 		t.Run(c.String(), func(t *testing.T) {
@@ -166,7 +166,7 @@ func TestEveryArchitecturesHeadDraftsAsLlamaServers(t *testing.T) {
 			if c.kind == testmodel.DFlash {
 				depth = h.Depth()
 			}
-			prompt := tokens(1, 12) // In a short one, each position weighs much.
+			prompt := tokens(1, 12) // In a short prompt, a wrong position changes the logits visibly.
 			first, theirs := peerDraft(t, prompt, depth, flags...)
 			_, err := h.Step([]sched.Span{{Tokens: prompt, Rows: 1}})
 			require.NoError(t, err)

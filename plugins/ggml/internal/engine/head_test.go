@@ -49,7 +49,7 @@ func (l *transcript) Write(p []byte) (int, error) {
 	return l.text.Write(p)
 }
 
-// recordWarnings passes them on to any earlier record.
+// recordWarnings records the logged warnings, and passes them on to any earlier recorder.
 func recordWarnings(t *testing.T) *transcript {
 	log, old := &transcript{}, hclog.Default()
 	output := io.MultiWriter(log, old.StandardWriter(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}))
@@ -72,14 +72,14 @@ func openModel(t *testing.T, spec sdk.ModelSpec) (_ sdk.Backend, stepped sched.M
 	return b, stepped
 }
 
-// loadWithHead is for a test that takes the idle scheduler's place.
+// loadWithHead loads a model for a test that steps it directly, while its scheduler is idle.
 func loadWithHead(t *testing.T, spec sdk.ModelSpec) *modelWithHead {
 	_, m := openModel(t, spec)
 	require.IsType(t, &modelWithHead{}, m)
 	return m.(*modelWithHead)
 }
 
-// uncut has its sequences rolled back by checkpoints, in place of being cut.
+// uncut reports a sliding window, so that its sequences are rolled back by checkpoints instead of being truncated.
 type uncut struct{ *modelWithHead }
 
 func (u uncut) Limits() sched.Limits {
@@ -96,7 +96,7 @@ func requireFollows(t *testing.T, spec sdk.ModelSpec) {
 	}
 	headtest.Check(t, headtest.Subject{Model: uncut{h}, Head: h, Vocabulary: testmodel.VocabSize, Tolerance: tolerance})
 	if h.limits.CanTruncate && !h.limits.SlidingWindow {
-		// A cut among the tokens that the head has read loses the state of one.
+		// Truncating into tokens that the head has read loses one hidden state, so the tolerance is wide.
 		headtest.Check(t, headtest.Subject{Model: h, Head: h, Vocabulary: testmodel.VocabSize, Tolerance: 0.05})
 	}
 }
@@ -142,7 +142,7 @@ func TestAHeadChangesNoBitOfItsModelsLogits(t *testing.T) {
 	}
 }
 
-// The pool is filled by forks that part early and by sequences that come and go, so any cell that the head kept too long would show.
+// The pool is filled by forks that diverge early and by sequences that come and go, so any cell that the head kept too long would show.
 func TestAHeadNeedsNoMoreCellsThanItsModel(t *testing.T) {
 	for _, c := range kindsOfHead {
 		t.Run(c.String(), func(t *testing.T) {

@@ -98,7 +98,7 @@ func requirePlanned(t *testing.T, path string) {
 	}
 }
 
-// peerLog is what llama-server says as it loads a model.
+// peerLog returns llama-server's log from loading a model.
 func peerLog(t *testing.T, path string, flags ...string) string {
 	cache, err := libstest.CacheDir()
 	require.NoError(t, err)

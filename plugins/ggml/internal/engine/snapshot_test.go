@@ -44,7 +44,7 @@ func TestACheckpointKeepsItsWindow(t *testing.T) {
 	m := newChecker(t, sdk.ModelSpec{Source: sdk.Source{Path: testmodel.Gemma3(t)}, Context: 256, KVTokens: 256, Cache: sdk.Cache{RAM: sdk.Some[int64](0)}})
 	prompt := tokens(1, 130)
 	m.ask(prompt, 60)
-	// These go round the pool, and overwrite what lies behind the window of the reply.
+	// These requests cycle through the whole KV cache, and overwrite the cells behind the reply's sliding window.
 	for i := range 12 {
 		m.ask(tokens(10+i, 20), 1)
 	}

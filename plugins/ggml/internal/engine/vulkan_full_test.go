@@ -22,7 +22,7 @@ func TestVulkanRollsBackToCheckpoints(t *testing.T) {
 			m, prompt := newChecker(t, spec), tokens(1, 112)
 			require.Positive(t, log.held("KV")+log.held("RS"))
 			m.ask(prompt, 2)
-			m.ask(tokens(7, 592), 1) // This takes the cells of the first.
+			m.ask(tokens(7, 592), 1) // This evicts the first prompt from the KV cache.
 			_, usage := m.ask(slices.Concat(prompt[:100], tokens(2, 12)), 2)
 			require.Equal(t, []any{sdk.TierRAM, 96}, []any{usage.Tier, usage.Cached.Or(0)})
 		})

@@ -29,7 +29,7 @@ type transcript struct {
 	text strings.Builder
 }
 
-// onVulkan adds the device.
+// onVulkan adds the Vulkan device, and starts recording the libraries' log.
 func onVulkan(t *testing.T) *transcript {
 	testmodel.Vulkan(t)
 	return recordLog(t)
@@ -118,7 +118,7 @@ func TestVulkanGivesTheCPUsLogits(t *testing.T) {
 	}
 }
 
-// The two kernels sum in different orders, and the GPU's part is the same in both, so the bits tell whose ran.
+// The two kernels sum in different orders, and the GPU's part is the same in both, so the bits show which kernel ran.
 func TestOurKernelsComputeTheExpertsBesideAGPU(t *testing.T) {
 	onVulkan(t)
 	if !graphhook.Supported() {
@@ -164,7 +164,7 @@ func TestVulkanRestoresCaches(t *testing.T) {
 			m := newChecker(t, spec)
 			require.InDelta(t, 2*cacheBytes, log.held("KV"), loggedTo)
 			turn, _ := m.ask(tokens(1, 50), 4)
-			m.ask(tokens(7, 60), 1) // This takes the cells of the first.
+			m.ask(tokens(7, 60), 1) // This evicts the first prompt from the KV cache.
 			_, usage := m.ask(slices.Concat(turn, tokens(2, 39)), 4)
 			require.Equal(t, sdk.Some(53), usage.Cached)
 			require.Equal(t, tier, usage.Tier)

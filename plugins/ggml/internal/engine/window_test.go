@@ -21,7 +21,7 @@ type windowed struct {
 func loadWindowed(t *testing.T) windowed {
 	path := testmodel.Gemma3(t)
 	sizes := native.Sizes{Context: 768, Parallel: 2, KVTokens: 768}
-	// A micro-batch of this size ends inside a window as it goes round the cells.
+	// A micro-batch of this size ends inside a window as the sequence wraps around the cells.
 	m, err := loadModel(sourceOf(t, path), addOns{}, placement{}, sizes, options{Threads: 1, Batch: 512, MicroBatch: 22})
 	require.NoError(t, err)
 	t.Cleanup(m.free)
@@ -51,7 +51,7 @@ func (w windowed) compute(spans ...sched.Span) (logits []float32) {
 	return logits
 }
 
-// A long sequence goes round all the cells that the window layers have, so a fork must not share them.
+// A long sequence cycles through all the cells of the sliding-window layers, so a fork must not share them.
 func TestAForkHasAWindowOfItsOwn(t *testing.T) {
 	w, prompt := loadWindowed(t), tokens(1, 600)
 	w.compute(sched.Span{Seq: 0, Tokens: prompt})

@@ -96,7 +96,7 @@ func TestKernelsAgreeWithGGML(t *testing.T) {
 		// Two graphs of 30 layers: the batch's, and the one that single tokens reuse.
 		require.Equal(t, map[int32]int{opAttention: 2 * 30, opProduct: 2 * (7*30 + 1)}, claimed)
 		t.Logf("%s from F16: stock %.4f, ours %.4f", weights, divergence(exact, stock), divergence(exact, ours))
-		// Both round activations to 8 bits, and part by that noise.
+		// Both round activations to 8 bits, and differ by that rounding error.
 		require.Less(t, divergence(stock, ours), 0.015, weights)
 		require.Less(t, divergence(exact, ours), 1.1*divergence(exact, stock)+0.003, weights)
 	}

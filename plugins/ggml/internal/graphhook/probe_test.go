@@ -13,7 +13,7 @@ import (
 	"github.com/tacho/tacho/plugins/ggml/internal/testmodel"
 )
 
-// Each case has one of ggml's functions act as that of another version might.
+// Each case makes one of ggml's functions behave as it might in another version.
 func TestAnotherGGMLIsNoticed(t *testing.T) {
 	requireHook(t)
 	stock, ours := ggml, maps.Clone(kernels)

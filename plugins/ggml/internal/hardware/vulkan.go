@@ -85,7 +85,7 @@ func (v Vulkan) lacks(vendor Vendor) *Problem {
 // The structs of vulkan_core.h, as far as they are used.
 type (
 	applicationInfo struct {
-		_          int32 // Its kind is 0.
+		_          int32 // sType, which is 0 for this struct.
 		_          [4]uintptr
 		_          uint32
 		apiVersion uint32

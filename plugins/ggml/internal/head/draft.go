@@ -76,7 +76,7 @@ func (h *Head) draftNext(link int, spans []draft.HeadSpan, rows []sched.Row) err
 		}
 		e := at(depth)
 		if h.Kind == checkpoint.Assistant {
-			e.position = h.End(span.Seq) // It writes no cell, and was trained to stay in place.
+			e.position = h.End(span.Seq) // An assistant writes no KV cell, and was trained to draft from one position.
 		}
 		last, asked = append(last, e), append(asked, i)
 	}

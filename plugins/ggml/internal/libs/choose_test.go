@@ -33,7 +33,7 @@ func glibc(v hardware.Version) part {
 	return func(m *hardware.Machine, _ *hardware.Vulkan) { m.Glibc = v }
 }
 
-// nvidia is a card that both CUDA and Vulkan see.
+// nvidia returns a card that both CUDA and Vulkan see.
 func nvidia(name string, capability int32, driver hardware.Version) part {
 	return func(m *hardware.Machine, v *hardware.Vulkan) {
 		m.CUDA.Version, m.CUDA.Cards = driver, append(m.CUDA.Cards, hardware.CUDACard{Name: name, Capability: capability})
@@ -258,7 +258,7 @@ func TestABuildThatDoesNotLoadIsFetchedOnce(t *testing.T) {
 		_, err := Find(t.Context(), dir, "", gpu, quiet)
 		require.Regexp(t, `for ROCm is available(.|\n)*cannot load it: .*libggml-hip.so.* needs ROCm 10.0`, err)
 	}
-	// This is as when the missing libraries have been installed.
+	// This simulates the installation of the missing libraries.
 	files, _ := filepath.Glob(filepath.Join(dir, "*-rocm", "*.so.0"))
 	for _, file := range files {
 		require.NoError(t, os.WriteFile(file, loadableLibrary(t), 0o755))

@@ -105,7 +105,7 @@ func loadableLibrary(t *testing.T) []byte {
 	return data
 }
 
-// unloadableLibrary is whole, and of a type that the loader refuses.
+// unloadableLibrary returns a library that is not damaged, but is of a type that the loader refuses.
 func unloadableLibrary(t *testing.T) []byte {
 	data := loadableLibrary(t)
 	data[elf.EI_NIDENT] = byte(elf.ET_REL)

@@ -56,7 +56,7 @@ func distance(a, b []float32) (worst float64) {
 	return worst
 }
 
-// mergeRandomAdapter adds one of rank 1 to each matrix in a model's layers but the routed experts, and returns it as a PEFT folder.
+// mergeRandomAdapter adds an adapter of rank 1 to each matrix in a model's layers but the routed experts, and returns it as a PEFT folder.
 func mergeRandomAdapter(t *testing.T, dir string) string {
 	weights, err := hf.OpenShard(filepath.Join(dir, hf.WeightsFile))
 	require.NoError(t, err)

@@ -90,7 +90,7 @@ func checkTensors(path string) error {
 	}
 	defer file.Close()
 	if file.KeyValue("general.type").String() != "adapter" {
-		return nil // libllama says what it is.
+		return nil // libllama refuses it, with a clear message.
 	}
 	for _, t := range file.TensorInfos() {
 		if strings.HasSuffix(t.Name, "_norm.weight") {

@@ -15,7 +15,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// restarted are JPEGs with restart markers, by their paths. Each has a PNG of the pixels that Pillow reads in it.
+// restarted lists the paths of JPEGs with restart markers. Each has a PNG of the pixels that Pillow reads in it.
 func restarted(t testing.TB) map[string][]byte {
 	paths, err := filepath.Glob("testdata/*.jpg")
 	require.NoError(t, err)
@@ -59,7 +59,7 @@ func TestTooManyScans(t *testing.T) {
 	require.ErrorContains(t, err, "over 100 scans")
 }
 
-// FuzzRestarts goes around Decode, which would hide a panic.
+// FuzzRestarts bypasses Decode, which would hide a panic.
 func FuzzRestarts(f *testing.F) {
 	for _, file := range restarted(f) {
 		f.Add(file)

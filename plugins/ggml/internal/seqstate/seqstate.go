@@ -36,7 +36,8 @@ func Save(c llama.Context, s sched.Seq, part Part, state []byte) error {
 	return nil
 }
 
-// Restore loads a saved state into a sequence.
+// Restore loads a saved state into a sequence. It refuses an empty buffer, which is never valid: libllama writes a header
+// even for an empty sequence.
 func Restore(c llama.Context, s sched.Seq, part Part, state []byte) error {
 	if len(state) == 0 || llama.StateSeqSetDataExt(c, state, llama.SeqId(s), uint32(part)) != uint64(len(state)) {
 		return errors.New("llama.cpp refused the state")

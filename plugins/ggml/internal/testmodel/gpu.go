@@ -13,10 +13,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// GPU looks into the two devices of testdata/gpu.c.
+// GPU inspects the two fake devices of testdata/gpu.c.
 type GPU struct {
 	Used func(device int32) int64
-	// Graphs counts those that a device has computed, and Pending those that nobody has waited for.
+	// Graphs counts the graphs that a device has computed, and Pending those that nobody has waited for.
 	Graphs  func(device int32) int32
 	Pending func() int32
 }

@@ -33,7 +33,7 @@ const (
 // DFlashBlock is the block size of a [DFlash] head.
 const DFlashBlock = 6
 
-// Change spoils a head's file, or varies it.
+// Change damages or varies a head's file.
 type Change struct {
 	// Keys are set under the architecture, and Tensors of ones are put in with those shapes.
 	Keys    gguf.Metadata
@@ -84,7 +84,7 @@ func modelForHead(t testing.TB, name string) *builder {
 	b, err := architecture(name)
 	requireGenerator(t, err)
 	b.useVocabulary()
-	delete(b.meta, "glm4moe.rope.dimension_sections") // Only its models for images have them.
+	delete(b.meta, "glm4moe.rope.dimension_sections") // Only GLM's vision models have M-RoPE sections.
 	return b
 }
 
@@ -160,7 +160,7 @@ func (b *builder) addMTP() {
 	}
 }
 
-// fitMTP has what is peculiar to an architecture's MTP block.
+// fitMTP makes the changes that one architecture's MTP block needs.
 func (b *builder) fitMTP(name func(part string) string, width int) {
 	b.drop(regexp.QuoteMeta(name("")) + `.*scale$`)
 	switch b.arch {

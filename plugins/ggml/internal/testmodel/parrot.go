@@ -21,7 +21,7 @@ const (
 )
 
 // WriteParrot writes a Llama of one layer that copies its prompt, so that a test can choose a real engine's reply.
-// Each token is a byte, and the likeliest is the one 2,048 places back. Byte 4 comes out as the end token.
+// Each token is a byte, and the likeliest is the one 2,048 positions back. Byte 4 comes out as the end token.
 func WriteParrot(w io.Writer) error {
 	const feedForward = 32
 	b := emptyBuilder("llama", parrotVocabulary(), 0)

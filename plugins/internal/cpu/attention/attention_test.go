@@ -42,7 +42,7 @@ func newDriver(t testing.TB, set isa.Set, threads int) *Driver {
 	members := team.New(threads)
 	t.Cleanup(members.Close)
 	for i := range threads {
-		// Products leave anything there.
+		// Matrix products share this scratch, and may leave any values in it.
 		left := team.Take[float32](members.Scratch(i), 1<<16)
 		for j := range left {
 			left[j] = float32(math.NaN())

@@ -105,7 +105,7 @@ func TestWhereCellsLieChangesNothing(t *testing.T) {
 	}
 }
 
-func TestSenselessStampsStillGiveARightResult(t *testing.T) {
+func TestInvalidStampsStillGiveARightResult(t *testing.T) {
 	skipIfShort(t)
 	for _, stamp := range []func(int) uint32{func(int) uint32 { return rand.Uint32() }, func(int) uint32 { return 1<<stampBits - 1 }, func(i int) uint32 { return uint32(i + i%7/6) }} {
 		var cells []int32

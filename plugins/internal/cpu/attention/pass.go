@@ -21,7 +21,7 @@ type pass struct {
 	end, block, ahead int
 	heads, tiles      int
 	vectors, scores   *float32
-	at, headsLeft     int //nolint:unused // The assembly counts in them.
+	at, headsLeft     int //nolint:unused // The assembly uses these as loop counters.
 }
 
 // cellRange is some cells of a cache, from one head on.

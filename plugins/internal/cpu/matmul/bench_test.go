@@ -12,7 +12,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
 
-// BenchmarkProduct goes round 512 MB of matrices, so that their weights come from memory as a model's do.
+// BenchmarkProduct cycles through 512 MB of matrices, so that their weights come from memory as a model's do.
 func BenchmarkProduct(b *testing.B) {
 	const columns, depth = 4096, 2048
 	threads := team.New(runtime.GOMAXPROCS(0))
@@ -40,7 +40,7 @@ func BenchmarkProduct(b *testing.B) {
 						driver.Multiply(Product{m, rows})
 						times = append(times, time.Since(began))
 					}
-					// The quickest tenth are those that no other program disturbed.
+					// The fastest tenth of the runs are taken to be undisturbed by other programs.
 					slices.Sort(times)
 					seconds := times[len(times)/10].Seconds()
 					b.ReportMetric(float64(size)/1e9/seconds, "GB/s")

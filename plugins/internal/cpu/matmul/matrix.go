@@ -7,7 +7,7 @@ import (
 
 // Type is a way to store weights.
 type Type struct {
-	// Name is GGUF's.
+	// Name is the type's name in GGUF.
 	Name string
 	// A block holds Weights in Bytes.
 	Weights, Bytes int
@@ -18,7 +18,7 @@ type Type struct {
 	bounded bool
 }
 
-// Types are all that have kernels.
+// Types lists every type that has kernels.
 var Types = []*Type{Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, IQ4NL, MXFP4, Q2K, Q3K, Q4K, Q5K, Q6K, IQ4XS, F16, BF16, F32}
 
 // Kernels multiply by one type of weights, with one instruction set.
@@ -67,7 +67,7 @@ func (m *Matrix) Shape() Shape {
 		shape.PairedRows = pairedRows
 	}
 	if m.Columns < m.lanes {
-		shape.TileRows = 1 // Only that kernel can leave lanes out.
+		shape.TileRows = 1 // Only the one-row kernel takes fewer columns than lanes.
 	}
 	return shape
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/tacho/tacho/plugins/internal/cpu/team"
 )
 
-// scalesAt has the places of a block's half-precision numbers.
+// scalesAt has the offsets of a block's half-precision numbers.
 var scalesAt = map[*Type][]int{
 	Q4_0: {0}, Q4_1: {0, 2}, Q5_0: {0}, Q5_1: {0, 2}, Q8_0: {0}, IQ4NL: {0}, IQ4XS: {0}, Q4K: {0, 2}, Q5K: {0, 2}, Q6K: {208},
 	Q2K: {80, 82}, Q3K: {108},
@@ -44,7 +44,7 @@ func fillWeights(kind *Type, data []byte, random *rand.Rand, code func() byte) {
 	}
 }
 
-// guarded returns memory that a page without access follows, as it may follow a file's last tensor.
+// guarded returns memory that is followed by an inaccessible page, as a file's last tensor may be.
 func guarded(t *testing.T, size int) []byte {
 	page := unix.Getpagesize()
 	end := divideUp(size, page) * page

@@ -72,7 +72,7 @@ func ReadPipeline(t *hf.Tokenizer) (*Pipeline, error) {
 	if !p.ByteLevel && !t.Model.ByteFallback {
 		return nil, errors.New("unsupported SentencePiece vocabulary without byte_fallback")
 	}
-	if _, err := ollamabpe.New(p.merging, &hf.Vocabulary{}); err != nil { // It refuses some patterns.
+	if _, err := ollamabpe.New(p.merging, &hf.Vocabulary{}); err != nil { // The library refuses some patterns.
 		return nil, err
 	}
 	return p, nil

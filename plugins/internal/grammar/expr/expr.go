@@ -42,8 +42,7 @@ type Expr struct {
 	Min, Max int
 	Kind     Kind
 
-	// The remaining fields are set when the build ends. Possible says that some text matches, and Nullable that the
-	// empty text does.
+	// The remaining fields are set when the build ends.
 
 	// Possible says that some text matches, and Nullable that the empty text does.
 	Possible, Nullable bool

@@ -12,7 +12,7 @@ import (
 
 func storeFor(t *testing.T, dir, path string, content []byte) (*Store, Identity) {
 	require.NoError(t, os.WriteFile(path, content, 0o600))
-	require.NoError(t, os.Chtimes(path, morning, morning))
+	require.NoError(t, os.Chtimes(path, startTime, startTime))
 	id, err := Identify(t.Context(), filepath.Join(dir, "digests"), []string{path})
 	require.NoError(t, err)
 	return open(t, Config{Disk: 1 << 20, Dir: dir, Model: id}), id
@@ -33,7 +33,7 @@ func TestOneChangedByteIsAMiss(t *testing.T) {
 func TestSnapshotsOfSampledFilesAreDeleted(t *testing.T) {
 	dir, path, weights := t.TempDir(), filepath.Join(t.TempDir(), "model.gguf"), []byte("weights")
 	_, sampled := storeFor(t, dir, path, weights)
-	sampled.version = sha256.Sum256(fmt.Appendf(nil, "%d %d\n%s", len(weights), morning.UnixNano(), weights))
+	sampled.version = sha256.Sum256(fmt.Appendf(nil, "%d %d\n%s", len(weights), startTime.UnixNano(), weights))
 	put(t, open(t, Config{Disk: 1 << 20, Dir: dir, Model: sampled}), 'a', 100, 0)
 	paths, _ := snapshots(dir)
 	require.Len(t, paths, 1)

@@ -45,7 +45,7 @@ type Snapshot struct {
 	superseded bool
 }
 
-// Size is that of the state, in bytes.
+// Size is the size of the state in bytes.
 func (s *Snapshot) Size() int64 { return s.bytes }
 
 // OnDisk reports whether the snapshot is on disk, rather than in RAM.
@@ -64,10 +64,10 @@ type Live struct {
 
 func (l Live) footprint() footprint { return footprint{l.Size, l.Used, len(l.Tokens)} }
 
-// Open reads the headers of the model's files. layout describes everything else that its states depend on, and canCut
+// Open reads the headers of the model's files. layout describes everything else that its states depend on, and canTruncate
 // says whether a restored sequence can be truncated.
-func Open(config Config, layout string, canCut bool) *Store {
-	s := &Store{config: config, layout: layout, truncatable: truncatable(canCut)}
+func Open(config Config, layout string, canTruncate bool) *Store {
+	s := &Store{config: config, layout: layout, truncatable: truncatable(canTruncate)}
 	s.Limit(math.MaxInt64)
 	if config.Disk > 0 {
 		s.disk = openDisk(folder{config.Dir, config.Disk, config.Model}, s.truncatable)

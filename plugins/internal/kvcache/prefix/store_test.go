@@ -14,13 +14,13 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var morning = time.Now().Add(-100 * time.Hour)
+var startTime = time.Now().Add(-100 * time.Hour)
 
 // sequence is n tokens of one id, with a state of 100 such bytes for each, last used that many hours on.
 func sequence(s *Store, id byte, n int, hour time.Duration) Live {
 	return Live{
 		Prefix: Prefix{s.Key("scope"), Content{Tokens: slices.Repeat([]int32{int32(id)}, n)}, n},
-		Used:   morning.Add(hour * time.Hour), Size: int64(100 * n),
+		Used:   startTime.Add(hour * time.Hour), Size: int64(100 * n),
 		Save: func(state []byte) error { copy(state, bytes.Repeat([]byte{id}, len(state))); return nil },
 	}
 }
@@ -38,7 +38,7 @@ func put(t *testing.T, s *Store, id byte, n int, hour time.Duration) {
 	}
 }
 
-// loadable lists the ids that come back, as the scheduler would ask for them.
+// loadable lists the ids of the sequences that the store can load, when asked as the scheduler would.
 func loadable(t *testing.T, s *Store) (ids string) {
 	for id := byte('a'); id <= 'z'; id++ {
 		for _, m := range s.Find(sequence(s, id, 1000, 0).Prefix, 0) {
@@ -162,7 +162,7 @@ func TestReplacedWeightsAreAMiss(t *testing.T) {
 	dir := t.TempDir()
 	load := func(path string, fill byte) *Store {
 		require.NoError(t, os.WriteFile(path, bytes.Repeat([]byte{fill}, 10_000), 0o600))
-		require.NoError(t, os.Chtimes(path, morning, morning))
+		require.NoError(t, os.Chtimes(path, startTime, startTime))
 		id, err := Identify(t.Context(), t.TempDir(), []string{path})
 		require.NoError(t, err)
 		return open(t, Config{Disk: 1 << 20, Dir: dir, Model: id})

@@ -7,7 +7,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// Prefix is a beginning of a request, of about that many bytes.
+// Prefix identifies a prefix of a request, and has its approximate size in bytes.
 type Prefix struct {
 	hash uint64
 	size int
@@ -21,7 +21,7 @@ const (
 
 var seed = maphash.MakeSeed()
 
-// Prefixes returns ever longer beginnings of a request, of which the last is the whole. Requests in different cache
+// Prefixes returns ever longer prefixes of a request, the last being all of it. Requests in different cache
 // scopes share none.
 func Prefixes(r *sdk.Request) []Prefix {
 	c := chain{next: minBlock}

@@ -48,7 +48,7 @@ func (f *figures) counts() sdk.Usage {
 	}
 	completion := count(f.usage, "completion_tokens").Else(count(f.timings, "predicted_n"))
 	if f.ollama.Exists() {
-		// It leaves zeros out.
+		// Ollama omits a count of 0.
 		completion = sdk.Some(count(f.ollama, "eval_count").Or(0))
 	}
 	if prompt.Or(0) == 0 || !completion.IsSet() {

@@ -18,8 +18,8 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// heard is the outcome of reading a stream, without its timings.
-type heard struct {
+// streamResult is the outcome of reading a stream, without its timings.
+type streamResult struct {
 	text, reasoning string
 	calls           []sdk.Call
 	finish          sdk.Finish
@@ -27,8 +27,8 @@ type heard struct {
 	err             error
 }
 
-// hear reads a stream with no connection, and checks that the host would accept each event and the result.
-func hear(t *testing.T, stream io.Reader) (h heard) {
+// readStream reads a stream with no connection, and checks that the host would accept each event and the result.
+func readStream(t *testing.T, stream io.Reader) (h streamResult) {
 	s := &Server{config: Config{Redact: valid}}
 	s.found.Store(&identity{generic, "m", 4096})
 	started := false
@@ -76,12 +76,12 @@ func FuzzStream(f *testing.F) {
 		f.Add(events(line, line, finished).body, uint16(len(line)+9))
 	}
 	f.Fuzz(func(t *testing.T, stream string, cut uint16) {
-		whole := hear(t, strings.NewReader(stream))
-		require.Equal(t, whole, hear(t, iotest.OneByteReader(strings.NewReader(stream))))
+		whole := readStream(t, strings.NewReader(stream))
+		require.Equal(t, whole, readStream(t, iotest.OneByteReader(strings.NewReader(stream))))
 
-		// A connection that breaks gives a beginning of the same reply.
+		// A connection that breaks gives a prefix of the same reply.
 		head := strings.NewReader(stream[:int(cut)%(len(stream)+1)])
-		broken := hear(t, io.MultiReader(head, iotest.ErrReader(io.ErrUnexpectedEOF)))
+		broken := readStream(t, io.MultiReader(head, iotest.ErrReader(io.ErrUnexpectedEOF)))
 		if whole.err == nil {
 			require.True(t, strings.HasPrefix(whole.text, broken.text) && strings.HasPrefix(whole.reasoning, broken.reasoning))
 		}
@@ -111,7 +111,7 @@ func FuzzRepliesReadBack(f *testing.F) {
 		lead, end := oneOf("data: ", "data:", ""), oneOf("\n", "\n\n", "\r\n\r\n", "\n\n: ping\n\nevent: chunk\n")
 		send := func(line string) { stream.WriteString(lead + line + end) }
 
-		want := heard{text: valid(text), reasoning: valid(reasoning), finish: sdk.Finish{Reason: sdk.FinishEOS}}
+		want := streamResult{text: valid(text), reasoning: valid(reasoning), finish: sdk.Finish{Reason: sdk.FinishEOS}}
 		for rest, key := want.reasoning, oneOf("reasoning", "reasoning_content"); rest != ""; {
 			send(delta(`"content":null,"` + key + `":` + piece(&rest)))
 		}
@@ -132,9 +132,9 @@ func FuzzRepliesReadBack(f *testing.F) {
 				send(delta(fmt.Sprintf(`"tool_calls":[{"index":%d,"id":%q,"function":{"name":%q}}]`, i, call.ID, call.Name)))
 			}
 		}
-		require.Error(t, hear(t, strings.NewReader(stream.String())).err, "a reply with no end passed for whole")
+		require.Error(t, readStream(t, strings.NewReader(stream.String())).err, "a reply with no end passed for whole")
 		send(finished)
-		require.Equal(t, want, hear(t, strings.NewReader(stream.String())), stream.String())
+		require.Equal(t, want, readStream(t, strings.NewReader(stream.String())), stream.String())
 	})
 }
 
@@ -142,8 +142,8 @@ func FuzzRepliesReadBack(f *testing.F) {
 func TestDeepNesting(t *testing.T) {
 	defer debug.SetMaxStack(debug.SetMaxStack(16 << 20))
 	deep := strings.Repeat("[", 200_000)
-	require.ErrorIs(t, hear(t, strings.NewReader(events(deep).body)).err, errNotJSON)
+	require.ErrorIs(t, readStream(t, strings.NewReader(events(deep).body)).err, errNotJSON)
 
 	calls := events(delta(`"tool_calls":[{"index":0,"function":{"name":"a","arguments":"`+deep+`"}},{"index":1,"function":{"name":"b"}}]`), finished)
-	require.Len(t, hear(t, strings.NewReader(calls.body)).calls, 2)
+	require.Len(t, readStream(t, strings.NewReader(calls.body)).calls, 2)
 }

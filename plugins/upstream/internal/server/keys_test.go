@@ -11,7 +11,7 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// active makes a text completion with keys, each "name=value" or "name/spelling=value".
+// active returns a text completion that has the given keys active, each written as "name=value" or "name/spelling=value".
 func active(keys ...string) sdk.Request {
 	r := sdk.Request{Prompt: sdk.Prompt{{Text: "Once"}}, Extra: sdk.Extra{}, Active: map[string]string{}}
 	for _, key := range keys {

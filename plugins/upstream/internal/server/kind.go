@@ -2,7 +2,7 @@ package server
 
 import "github.com/tacho/tacho/sdk"
 
-// kind is what one make of server needs in a request. Replies are read by the fields that they have.
+// kind is what one kind of server needs in a request. Replies are read by the fields that they have.
 type kind struct {
 	name string
 	// owner is the owned_by of its models.
@@ -64,7 +64,7 @@ var (
 	kinds = []*kind{llama, tabby, freeToken, vLLM, sglang, ollama, tacho, generic}
 )
 
-// Kinds names the makes of server.
+// Kinds names the kinds of server.
 func Kinds() (names []string) {
 	for _, k := range kinds {
 		names = append(names, k.name)

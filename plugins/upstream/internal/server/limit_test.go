@@ -36,7 +36,7 @@ func reservingVLLM(prompt, limit int) string {
 	return ""
 }
 
-// passingVLLM has another wording for the same, and also stops counting.
+// passingVLLM words the same refusal differently, and also stops counting.
 func passingVLLM(prompt, limit int) string {
 	if limit > 4096 || prompt+limit <= 4096 {
 		return reservingVLLM(prompt, limit)

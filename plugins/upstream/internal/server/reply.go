@@ -158,7 +158,7 @@ func (r *reply) progress() error {
 			return err
 		}
 	}
-	// Started has said as much.
+	// The Started event has already reported the cached tokens.
 	if processed <= r.cost.Usage.Cached.Or(0) {
 		return nil
 	}

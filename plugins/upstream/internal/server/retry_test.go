@@ -14,7 +14,7 @@ func says(role, text string) sdk.Message {
 	return sdk.Message{Role: role, Content: []sdk.Part{{Text: text}}}
 }
 
-// agentTurn has all that Claude Code and Codex send, whatever the model.
+// agentTurn returns a request with all the keys that Claude Code and Codex send to any model.
 func agentTurn() sdk.Request {
 	return sdk.Request{
 		MaxTokens: sdk.Some(99), Prediction: "p", CacheScope: "team", Reasoning: sdk.Reasoning{Budget: sdk.Some(9)},

@@ -24,7 +24,7 @@ template <class... A> std::tuple<A...> parameters(CUresult (*)(A...));
 template <auto f, int i> using Parameter = std::tuple_element_t<i, decltype(parameters(f))>;
 `
 
-// headers lists those of the toolkits that kernels/build.sh installs, and the machine's own.
+// headers lists the CUDA headers of the toolkits that kernels/build.sh installs, and the machine's own.
 func headers(t *testing.T) []string {
 	found, _ := filepath.Glob(cudatest.Source(t, "../../../../.cache/tools/cuda-*/targets/*/include/cuda.h"))
 	if _, err := os.Stat("/usr/local/cuda/include/cuda.h"); err == nil {

@@ -27,13 +27,13 @@ func (t target) byteRoutines() string {
 	t.byteUseMacros()
 	multiply := t.multiplyBytes()
 	var table strings.Builder
-	for _, book := range exl3.Codebooks {
-		for _, rate := range book.Rates() {
+	for _, codebook := range exl3.Codebooks {
+		for _, rate := range codebook.Rates() {
 			if rate > maxByteRate {
 				continue
 			}
-			name := fmt.Sprintf("%sRate%d", macroName(book), rate)
-			begin := t.byteRingMacros(name, book, rate)
+			name := fmt.Sprintf("%sRate%d", macroName(codebook), rate)
+			begin := t.byteRingMacros(name, codebook, rate)
 			var fused []string
 			for rows := 1; rows <= byteRows; rows++ {
 				ring := name + "Many"
@@ -54,7 +54,7 @@ func (t target) byteRoutines() string {
 					SUBQ $%d, CX
 					JNZ tiles`, name, exl3.Side*t.Bytes(), exl3.Side/2)
 			})
-			fmt.Fprintf(&table, "{%d, %d}: {[]multiplier{%s}, %s, %s},\n", book, rate, strings.Join(fused, ", "), expand, multiply)
+			fmt.Fprintf(&table, "{%d, %d}: {[]multiplier{%s}, %s, %s},\n", codebook, rate, strings.Join(fused, ", "), expand, multiply)
 		}
 	}
 	return fmt.Sprintf("byteProducts{\ntrellis: map[coding]routines{\n%s},\nload: %s,\nfinish: %s,\n}", &table, t.loadBytes(), t.finishBytes())
@@ -62,8 +62,8 @@ func (t target) byteRoutines() string {
 
 // byteRingMacros defines those that decode an eighth of each ring, and pass the weights to a side's macro.
 // It returns what loads their constants.
-func (t target) byteRingMacros(name string, book exl3.Codebook, rate exl3.Rate) (begin func()) {
-	d := byteDecoder{target: t, book: book}
+func (t target) byteRingMacros(name string, codebook exl3.Codebook, rate exl3.Rate) (begin func()) {
+	d := byteDecoder{target: t, codebook: codebook}
 	d.ring(rate)
 	for _, room := range []struct {
 		name string

@@ -18,7 +18,7 @@ const far, near = 8192, 512
 type byteDecoder struct {
 	target
 	pipeline
-	book exl3.Codebook
+	codebook exl3.Codebook
 	// constants has the tables that the first registers hold.
 	constants []string
 }
@@ -32,7 +32,7 @@ func (d *byteDecoder) constant(table string) string {
 
 // ring walks an eighth of each ring at SI.
 func (d *byteDecoder) ring(rate exl3.Rate) {
-	decode := map[exl3.Codebook]func([2]string) (string, int){exl3.Mul1: d.mul1, exl3.MCG: d.mcg, exl3.ThreeInst: d.threeInst}[d.book]
+	decode := map[exl3.Codebook]func([2]string) (string, int){exl3.Mul1: d.mul1, exl3.MCG: d.mcg, exl3.ThreeInst: d.threeInst}[d.codebook]
 	earlier, words := "", 0
 	later := d.compute(0, "VPERMD %d(SI), %s", (int(rate)-1)*d.Bytes(), d.compute(0, "VMOVUPS %s", d.rotation()))
 	for d.round = range 16 {
@@ -44,7 +44,7 @@ func (d *byteDecoder) ring(rate exl3.Rate) {
 				earlier, later, words = later, d.compute(0, "VMOVUPS %d(SI)", words*d.Bytes()), words+1
 			}
 			states[i] = later
-			if unread := 16*words - end; unread == 8 && d.book == exl3.Mul1 {
+			if unread := 16*words - end; unread == 8 && d.codebook == exl3.Mul1 {
 				states[i] = d.compute(0, "VMOVAPS %s", d.middleBytes())
 				d.add(0, "VPERMI2B %s, %s, %s", earlier, later, states[i])
 			} else if unread > 0 {
@@ -59,7 +59,7 @@ func (d *byteDecoder) ring(rate exl3.Rate) {
 
 // scramble returns the low and the high halves of the states' 32-bit products.
 func (d *byteDecoder) scramble(states string) (low, high string) {
-	lowFactor, highFactor := d.constant(d.words(d.book.Multiplier())), d.constant(d.words(d.book.Multiplier()>>16))
+	lowFactor, highFactor := d.constant(d.words(d.codebook.Multiplier())), d.constant(d.words(d.codebook.Multiplier()>>16))
 	high, carried := d.compute(1, "VPMULLW %s, %s", highFactor, states), d.compute(1, "VPMULHUW %s, %s", lowFactor, states)
 	return d.compute(1, "VPMULLW %s, %s", lowFactor, states), d.compute(2, "VPADDW %s, %s", carried, high)
 }
@@ -96,7 +96,7 @@ func (d *byteDecoder) threeInst(states [2]string) (weights string, stage int) {
 		var products [2]string
 		for i := range products {
 			products[i] = d.compute(1, "%s, %s", take, states[i])
-			d.add(1, "VPMULLD %s, %s, %[2]s", d.constant(all(d.book.Multiplier())), products[i])
+			d.add(1, "VPMULLD %s, %s, %[2]s", d.constant(all(d.codebook.Multiplier())), products[i])
 			d.add(2, "VPADDD %s, %s, %[2]s", d.constant(all(exl3.ThreeInstAddend)), products[i])
 		}
 		tiles[tile] = d.floats(products[0], products[1])

@@ -23,23 +23,23 @@ func (t target) trellisRoutines(multiply string) string {
 		t.ringMacro(rate)
 	}
 	var table strings.Builder
-	for _, book := range exl3.Codebooks {
-		t.codebookMacros(book)
-		for _, rate := range book.Rates() {
-			name := fmt.Sprintf("%sRate%d%s", macroName(book), rate, t.Suffix())
+	for _, codebook := range exl3.Codebooks {
+		t.codebookMacros(codebook)
+		for _, rate := range codebook.Rates() {
+			name := fmt.Sprintf("%sRate%d%s", macroName(codebook), rate, t.Suffix())
 			var fused []string
 			for rows := 1; rows <= fusedRows; rows++ {
-				fused = append(fused, t.fusedTrellis(fmt.Sprint("fuse", rows, name), book, rate, rows))
+				fused = append(fused, t.fusedTrellis(fmt.Sprint("fuse", rows, name), codebook, rate, rows))
 			}
 			fmt.Fprintf(&table, "{%d, %d}: {[]multiplier{%s}, %s, %s},\n",
-				book, rate, strings.Join(fused, ", "), t.expandTrellis("expand"+name, book, rate), multiply)
+				codebook, rate, strings.Join(fused, ", "), t.expandTrellis("expand"+name, codebook, rate), multiply)
 		}
 	}
 	return "map[coding]routines{\n" + table.String() + "}"
 }
 
-func macroName(book exl3.Codebook) string {
-	return [...]string{"ThreeInst", "MCG", "Mul1"}[book]
+func macroName(codebook exl3.Codebook) string {
+	return [...]string{"ThreeInst", "MCG", "Mul1"}[codebook]
 }
 
 // walkRing goes along an eighth of each ring, 32 positions, with its words in the first two registers.
@@ -108,7 +108,7 @@ func (t target) useMacros() {
 }
 
 // codebookMacros defines one that loads the constants, and one from states to the integers of kernel.integerForms.
-func (t target) codebookMacros(book exl3.Codebook) {
+func (t target) codebookMacros(codebook exl3.Codebook) {
 	low, high, spare := t.V(valueRegister), t.V(valueRegister+1), t.V(valueRegister+2)
 	words := t.words
 	var tables []string
@@ -116,14 +116,14 @@ func (t target) codebookMacros(book exl3.Codebook) {
 		tables = append(tables, table)
 		return t.V(firstConstant + len(tables) - 1)
 	}
-	t.Macro(macroName(book)+"(state)", func() {
+	t.Macro(macroName(codebook)+"(state)", func() {
 		t.Emit(`
 			VPMULLW %s, state, %s
 			VPMULHUW %s, state, %s
 			VPMULLW %[3]s, state, %[5]s
 			VPADDW %[2]s, %[4]s, %[4]s`,
-			constant(words(book.Multiplier()>>16)), spare, constant(words(book.Multiplier())), high, low)
-		if book == exl3.ThreeInst {
+			constant(words(codebook.Multiplier()>>16)), spare, constant(words(codebook.Multiplier())), high, low)
+		if codebook == exl3.ThreeInst {
 			// An average keeps the carry that a sum drops.
 			t.Emit(`
 				VPAVGW %s, %s, %s
@@ -133,7 +133,7 @@ func (t target) codebookMacros(book exl3.Codebook) {
 				VPADDW %[3]s, %[6]s, %[6]s`,
 				words(exl3.ThreeInstAddend-1), low, spare, words(exl3.ThreeInstAddend), words(exl3.ThreeInstAddend>>16), high)
 		}
-		if book == exl3.Mul1 {
+		if codebook == exl3.Mul1 {
 			t.Emit("VPMADDUBSW %s, %s, %[2]s\nVPMADDUBSW %[1]s, %[3]s, %[3]s", constant(words(0x0101)), low, high)
 		} else {
 			// Each half is ±(1024 + mantissa)·2^e. With its other bits set, a multiplication moves the sign
@@ -154,7 +154,7 @@ func (t target) codebookMacros(book exl3.Codebook) {
 		}
 		t.Emit("VPADDW %s, %s, %[2]s", high, low)
 	})
-	t.Macro("Begin"+macroName(book), func() {
+	t.Macro("Begin"+macroName(codebook), func() {
 		for i, table := range tables {
 			t.Emit("VMOVUPS %s, %s", table, t.V(firstConstant+i))
 		}
@@ -162,7 +162,7 @@ func (t target) codebookMacros(book exl3.Codebook) {
 }
 
 // fusedTrellis multiplies count panels by that many rows, and stores no weight.
-func (t target) fusedTrellis(name string, book exl3.Codebook, rate exl3.Rate, rows int) string {
+func (t target) fusedTrellis(name string, codebook exl3.Codebook, rate exl3.Rate, rows int) string {
 	return t.Func(name, multiplierParameters, func() {
 		t.Emit(`
 			Begin%s
@@ -171,14 +171,14 @@ func (t target) fusedTrellis(name string, book exl3.Codebook, rate exl3.Rate, ro
 			MOVQ R8, BX
 			MOVQ R9, DX
 			block:
-			LEAQ %d(BX), CX`, macroName(book), 4*blockSteps)
+			LEAQ %d(BX), CX`, macroName(codebook), 4*blockSteps)
 		t.Clear(firstRowSum, 2*rows)
 		t.Emit(`
 			tiles:
 			Ring%d(%s, Add%d)
 			ADDQ $%d, BX
 			CMPQ BX, CX
-			JB tiles`, rate, macroName(book), rows, 4*exl3.Side)
+			JB tiles`, rate, macroName(codebook), rows, 4*exl3.Side)
 		t.addScaledSums(rows, firstRowSum, 0)
 		t.Emit(`
 			CMPQ BX, R12
@@ -189,7 +189,7 @@ func (t target) fusedTrellis(name string, book exl3.Codebook, rate exl3.Rate, ro
 	})
 }
 
-func (t target) expandTrellis(name string, book exl3.Codebook, rate exl3.Rate) string {
+func (t target) expandTrellis(name string, codebook exl3.Codebook, rate exl3.Rate) string {
 	return t.Func(name, expanderParameters, func() {
 		t.Emit(`
 			Begin%s
@@ -197,6 +197,6 @@ func (t target) expandTrellis(name string, book exl3.Codebook, rate exl3.Rate) s
 			Ring%d(%[1]s, Store)
 			ADDQ $%[3]d, DI
 			SUBQ $%d, CX
-			JNZ tiles`, macroName(book), rate, 2*exl3.Side*t.Bytes(), exl3.Side)
+			JNZ tiles`, macroName(codebook), rate, 2*exl3.Side*t.Bytes(), exl3.Side)
 	})
 }
