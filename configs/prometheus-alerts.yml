@@ -10,7 +10,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer, or refuses the key."
 
-      # What a client got wrong or gave up on is no failure of the server.
+      # Invalid and cancelled requests do not count as the server's failures.
       - alert: TachoRequestsFailing
         expr: >-
           sum by (instance, model) (rate(tacho_requests_total{outcome=~"internal|crashed|unavailable|overloaded"}[5m]))

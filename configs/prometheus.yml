@@ -1,4 +1,4 @@
-# Scrapes one Tacho server. Paths start at this file.
+# Scrapes one Tacho server. Paths are relative to this file's folder.
 #
 #   prometheus --config.file configs/prometheus.yml
 

@@ -3,13 +3,13 @@
 # For requests that name no model.
 default_model = "chat"
 
-# When a model needs room, the least recently used is unloaded. Without these, as many stay as the machine holds.
+# When a model needs room, the least recently used is unloaded. Without these limits, as many stay loaded as fit in memory.
 max_loaded = 2
 memory {
   ram = "8GB"
 }
 
-# Prompts that were computed outlast an unload or a restart. The files hold users' text.
+# Cached prompts survive an unload or a restart. The files hold users' text.
 cache {
   disk = "10GB"
 }
@@ -46,7 +46,7 @@ model "large" {
   context = 4096                                       # so that its KV cache fits the budget
   ttl     = "10m"                                      # unloaded when idle for that long
 
-  # Every model drafts, as much as pays, with no block. This adds a small model to draft with.
+  # Speculative decoding is on by default. This block adds a small draft model.
   draft {
     source = "HuggingFaceTB/SmolLM2-135M-Instruct:Q4_0"
   }

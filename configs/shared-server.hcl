@@ -40,7 +40,7 @@ key "ci" {
   models = ["tiny"]      # without this, a key may use every model
 
   priority          = "low" # the team's requests go first
-  max_running       = 4     # past either of these comes a 429
+  max_running       = 4     # a request over either limit gets a 429
   tokens_per_minute = 20000
 }
 

@@ -19,7 +19,7 @@ model "local" {
   }
 }
 
-# Ollama is told the context. For other servers it is theirs to set.
+# Tacho passes the context size to Ollama. Other servers set their own.
 model "gemma" {
   engine  = "upstream"
   context = 8192

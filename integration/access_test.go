@@ -18,9 +18,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestKeys(t *testing.T) { onEach(t, testKeys) }
+func TestAPIKeys(t *testing.T) { onEach(t, testAPIKeys) }
 
-func testKeys(t *testing.T, on *setup) {
+func testAPIKeys(t *testing.T, on *setup) {
 	hcl := fmt.Sprintf(`
 		key "red" { secret = "red-secret" }
 		key "blue" {
@@ -36,7 +36,7 @@ func testKeys(t *testing.T, on *setup) {
 	red, blue := []string{"Authorization", "bearer red-secret"}, []string{"Authorization", "Bearer placeholder", "X-Api-Key", "blue-secret"}
 	body := object{"model": "smol", "prompt": filler(3), "max_tokens": 1}
 	for _, headers := range [][]string{nil, {"Authorization", "Bearer red"}, {"Authorization", "red-secret"}, {"X-Api-Key", "red-secret2"}} {
-		for _, a := range []answer{s.post(t, completionsRoute, body, headers...), s.post(t, messagesRoute, body, headers...), s.get(t, "/metrics", headers...)} {
+		for _, a := range []apiReply{s.post(t, completionsRoute, body, headers...), s.post(t, messagesRoute, body, headers...), s.get(t, "/metrics", headers...)} {
 			require.Equal(t, http.StatusUnauthorized, a.status)
 			require.Equal(t, "authentication_error", a.last("error.type").Str)
 		}
@@ -78,7 +78,7 @@ func TestCORS(t *testing.T) {
 	require.Equal(t, http.StatusForbidden, s.post(t, chatRoute, say("a"), "Origin", stranger).status)
 
 	s.reload(t, scriptedModel(t)+listed+`key "k" { secret = "s" }`)
-	preflight := func(origin string) answer {
+	preflight := func(origin string) apiReply {
 		return s.do(t, http.MethodOptions, messagesRoute, "", "Origin", origin,
 			"Access-Control-Request-Method", "POST", "Access-Control-Request-Headers", "anthropic-version,x-api-key")
 	}
@@ -103,22 +103,22 @@ func TestTLS(t *testing.T) {
 	s.client = first
 	stream := s.open(t, chatRoute, say("a b"))
 	require.Equal(t, "HTTP/2.0", stream.response.Proto)
-	require.Equal(t, "ab", stream.rest(t).said(0))
+	require.Equal(t, "ab", stream.rest(t).content(0))
 	plain := &server{url: strings.Replace(s.url, "https", "http", 1)}
 	require.Equal(t, http.StatusBadRequest, plain.get(t, "/health").status)
 
 	renewed := issueCertificate(t, file)
 	require.Contains(t, s.reload(t, hcl), "reloaded the config")
-	require.Equal(t, "a", s.ok(t, chatRoute, say("a")).said(0), "an open connection goes on")
+	require.Equal(t, "a", s.ok(t, chatRoute, say("a")).content(0), "an open connection goes on")
 	s.client = renewed
-	require.Equal(t, "a", s.ok(t, chatRoute, say("a")).said(0))
+	require.Equal(t, "a", s.ok(t, chatRoute, say("a")).content(0))
 	writeFile(t, file, "half written")
 	require.Contains(t, s.reload(t, hcl), "PEM")
 	renewed.CloseIdleConnections()
-	require.Equal(t, "a", s.ok(t, chatRoute, say("a")).said(0))
+	require.Equal(t, "a", s.ok(t, chatRoute, say("a")).content(0))
 }
 
-// issueCertificate writes a new one and its key to a file, and returns a client that trusts no other.
+// issueCertificate writes a new certificate and its key to a file, and returns a client that trusts no other.
 func issueCertificate(t *testing.T, file string) *http.Client {
 	public, private, err := ed25519.GenerateKey(nil)
 	require.NoError(t, err)

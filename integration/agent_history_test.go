@@ -34,12 +34,12 @@ func anthropicResult(blocks ...object) []object {
 
 func TestWhatAToolGaveNeverFailsARequest(t *testing.T) {
 	t.Parallel()
-	s := serveActor(t, cue{"", "Done."})
+	s := serveCanned(t, cannedReply{"", "Done."})
 	red, _ := redAndBlueSquares(t)
 	url := "data:image/png;base64," + base64.StdEncoding.EncodeToString(red)
 	pdf := object{"type": "document", "source": object{"type": "base64", "media_type": "application/pdf", "data": "JVBERg=="}}
 
-	// Each returns chats with a part in a result, after it and before it.
+	// Each function returns chats that have the part inside a tool result, after one, and before one.
 	histories := map[string]func(part object) [][]object{
 		messagesRoute: func(part object) [][]object {
 			after, before := anthropicResult(), anthropicResult()
@@ -117,7 +117,7 @@ func TestAnUpstreamGetsOrderedResultsAndNotesForRefusedImages(t *testing.T) {
 
 func TestARequestWithOnlyAProvidersToolsIsRefused(t *testing.T) {
 	t.Parallel()
-	s := serveActor(t, cue{"", "A guess."})
+	s := serveCanned(t, cannedReply{"", "A guess."})
 	search := object{"messages": user("Tides?"), "tools": []object{{"type": "web_search_20250305", "name": "web_search"}}}
 	for route, bodies := range map[string][]object{
 		messagesRoute: {search, search.with(object{"tool_choice": object{"type": "tool", "name": "web_search"}, "stream": true})},
@@ -146,7 +146,7 @@ func TestARequestWithOnlyAProvidersToolsIsRefused(t *testing.T) {
 
 func TestAnthropicsClientToolsReachTheModel(t *testing.T) {
 	t.Parallel()
-	s := serveActor(t, cue{"", hermesCall("bash", `{"command": "ls"}`)})
+	s := serveCanned(t, cannedReply{"", hermesCall("bash", `{"command": "ls"}`)})
 	for kind, want := range map[string]string{
 		"bash_20250124": "restart", "memory_20250818": "new_path", "text_editor_20250124": "undo_edit", "text_editor_20250728": "insert_text",
 		"computer_20241022": "800 pixels wide", "computer_20251124": "region",
@@ -187,7 +187,7 @@ func TestResponsesClientToolsReachTheModel(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			said := hermesCall(name, c.arguments)
-			s := serveActor(t, cue{"<tool_response>", "Done."}, cue{"", said})
+			s := serveCanned(t, cannedReply{"<tool_response>", "Done."}, cannedReply{"", said})
 			body := object{"input": "Go.", "stream": true, "tools": []object{{"type": name, "execution": "client"}}}
 			a := s.ok(t, responsesRoute, body.with(object{"tool_choice": object{"type": name}}))
 			requireItemEvents(t, a)
@@ -206,7 +206,7 @@ func TestResponsesClientToolsReachTheModel(t *testing.T) {
 
 func TestCodexsItems(t *testing.T) {
 	t.Parallel()
-	s := serveActor(t, cue{"", "</think>" + hermesCall("kitchen__stir", "{}")})
+	s := serveCanned(t, cannedReply{"", "</think>" + hermesCall("kitchen__stir", "{}")})
 	tools := func(description string) string {
 		return fmt.Sprintf(`{"type": "additional_tools", "role": "developer", "tools": [{"type": "web_search"},
 			{"type": "namespace", "name": "kitchen", "tools": [{"type": "function", "name": "stir", "description": %q}]}]}`, description)
@@ -252,7 +252,7 @@ func TestModelsSayWhetherTheyHaveToolsAndReasoning(t *testing.T) {
 // A thread's later turns come without their history, as those of the SDKs' tool runners do by default.
 func TestAnthropicsThreadsLoseNoHistory(t *testing.T) {
 	t.Parallel()
-	s := serveActor(t, cue{"", "Noted."})
+	s := serveCanned(t, cannedReply{"", "Noted."})
 	client := anthropic.NewClient(option.WithBaseURL(s.url), option.WithAPIKey("unused"), option.WithMaxRetries(0))
 	thread := client.Beta.Messages.NewThread(anthropic.BetaMessageThreadCreateParams{Model: "actor", MaxTokens: 50})
 	for _, text := range []string{"One.", "Two.", "Three."} {

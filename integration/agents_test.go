@@ -17,7 +17,7 @@ import (
 func TestPythonAgents(t *testing.T) {
 	t.Parallel()
 	env := []string{
-		"TACHO_TEST_ACTOR_URL=" + serveActor(t, lampCues...).url,
+		"TACHO_TEST_ACTOR_URL=" + serveCanned(t, lampCues...).url,
 		"TACHO_TEST_URL=" + onGGML.serve(t, "context=1024").url,
 		// LiteLLM would download its price list.
 		"LITELLM_LOCAL_MODEL_COST_MAP=True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS=True", "HOME=" + t.TempDir(),
@@ -63,7 +63,7 @@ wire_api = "responses"
 `
 
 // runCodex returns what Codex says at the end of a task in that folder.
-func runCodex(t *testing.T, s stage, work string, args ...string) string {
+func runCodex(t *testing.T, s cannedServer, work string, args ...string) string {
 	home := t.TempDir()
 	writeFile(t, filepath.Join(home, "config.toml"), fmt.Sprintf(codexConfig, s.url))
 	// Its own sandbox needs kernel features that containers lack. The scripts only read the test's files.
@@ -76,7 +76,7 @@ func runCodex(t *testing.T, s stage, work string, args ...string) string {
 func TestCodexCompletesAToolCall(t *testing.T) {
 	t.Parallel()
 	said := "<think>\nThe file will tell.\n</think>\n\n" + hermesCall("exec_command", `{"cmd": "cat jar.txt"}`)
-	s := serveActor(t, cue{"quince jelly", "The jar holds quince."}, cue{"<tool_response>", "The call failed."}, cue{"", said})
+	s := serveCanned(t, cannedReply{"quince jelly", "The jar holds quince."}, cannedReply{"<tool_response>", "The call failed."}, cannedReply{"", said})
 	work := t.TempDir()
 	writeFile(t, filepath.Join(work, "jar.txt"), "quince jelly")
 	require.Contains(t, runCodex(t, s, work, "What is in the jar?"), "The jar holds quince.")
@@ -89,22 +89,22 @@ func TestCodexGoesOnAfterAnImage(t *testing.T) {
 	work := t.TempDir()
 	red, _ := redAndBlueSquares(t)
 	look := hermesCall("view_image", fmt.Sprintf(`{"path": %q}`, writeFile(t, filepath.Join(work, "jar.png"), string(red))))
-	s := serveActor(t, cue{imageNote, "I cannot see it."}, cue{"<tool_response>", "The call failed."}, cue{"", look})
+	s := serveCanned(t, cannedReply{imageNote, "I cannot see it."}, cannedReply{"<tool_response>", "The call failed."}, cannedReply{"", look})
 	require.Contains(t, runCodex(t, s, work, "What is in the jar?"), "I cannot see it.")
 }
 
 func TestCodexsAgentsTalk(t *testing.T) {
 	t.Parallel()
-	s := serveActor(t,
-		cue{"Three jars.", "The helper found three."},
-		cue{"[Message from the agent /root]", "Three jars."},
-		cue{"<tool_response>", hermesCall("collaboration__wait_agent", "{}")},
-		cue{"", hermesCall("collaboration__spawn_agent", `{"task_name": "count", "message": "Count the jars.", "fork_turns": "none"}`)})
+	s := serveCanned(t,
+		cannedReply{"Three jars.", "The helper found three."},
+		cannedReply{"[Message from the agent /root]", "Three jars."},
+		cannedReply{"<tool_response>", hermesCall("collaboration__wait_agent", "{}")},
+		cannedReply{"", hermesCall("collaboration__spawn_agent", `{"task_name": "count", "message": "Count the jars.", "fork_turns": "none"}`)})
 	require.Contains(t, runCodex(t, s, t.TempDir(), "--enable", "multi_agent_v2", "How many jars?"), "The helper found three.")
 	require.NotContains(t, s.log(), "[WARN]  request")
 }
 
-func runClaudeCode(t *testing.T, s stage, work string, args ...string) string {
+func runClaudeCode(t *testing.T, s cannedServer, work string, args ...string) string {
 	claude := exec.CommandContext(t.Context(), npmProgram(t, "@anthropic-ai/claude-code@2.1.358", "claude"), append([]string{"--print"}, args...)...)
 	claude.Dir, claude.Env = work, []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "ANTHROPIC_BASE_URL=" + s.url, "ANTHROPIC_AUTH_TOKEN=unused",
@@ -117,9 +117,9 @@ func TestClaudeCodeCompletesAToolCall(t *testing.T) {
 	t.Parallel()
 	work := t.TempDir()
 	jar := writeFile(t, filepath.Join(work, "jar.txt"), "quince jelly")
-	// It asks for thinking, so the prompt opens it.
+	// Claude Code asks for thinking, so the prompt already has the opening tag.
 	said := "The file will tell.\n</think>\n\n" + hermesCall("Read", fmt.Sprintf(`{"file_path": %q}`, jar))
-	s := serveActor(t, cue{"quince jelly", "So.\n</think>The jar holds quince."}, cue{"<tool_response>", "</think>The call failed."}, cue{"", said})
+	s := serveCanned(t, cannedReply{"quince jelly", "So.\n</think>The jar holds quince."}, cannedReply{"<tool_response>", "</think>The call failed."}, cannedReply{"", said})
 	require.Contains(t, runClaudeCode(t, s, work, "What is in the jar?"), "The jar holds quince.")
 	require.Contains(t, s.lastPrompt(t), said)
 	require.NotContains(t, s.log(), "[WARN]  request")
@@ -132,16 +132,16 @@ func TestClaudeCodeGoesOnAfterAPDFAndAnImage(t *testing.T) {
 	read := func(name, content string) string {
 		return "</think>" + hermesCall("Read", fmt.Sprintf(`{"file_path": %q}`, writeFile(t, filepath.Join(work, name), content)))
 	}
-	s := serveActor(t, cue{imageNote, "</think>I can read neither."}, cue{fileNote, read("jar.png", string(red))},
-		cue{"<tool_response>", "</think>The call failed."}, cue{"", read("jar.pdf", "%PDF-1.4\n%%EOF\n")})
+	s := serveCanned(t, cannedReply{imageNote, "</think>I can read neither."}, cannedReply{fileNote, read("jar.png", string(red))},
+		cannedReply{"<tool_response>", "</think>The call failed."}, cannedReply{"", read("jar.pdf", "%PDF-1.4\n%%EOF\n")})
 	require.Contains(t, runClaudeCode(t, s, work, "What is in the jar?"), "I can read neither.")
 	require.NotContains(t, s.log(), "[WARN]  request")
 }
 
 func TestClaudeCodeLearnsThatThereIsNoWebSearch(t *testing.T) {
 	t.Parallel()
-	s := serveActor(t, cue{"only its provider runs", "</think>I cannot search."}, cue{"<tool_response>", "</think>It found something."},
-		cue{"When is high tide?", "</think>" + hermesCall("WebSearch", `{"query": "tides"}`)}, cue{"", "</think>A guess."})
+	s := serveCanned(t, cannedReply{"only its provider runs", "</think>I cannot search."}, cannedReply{"<tool_response>", "</think>It found something."},
+		cannedReply{"When is high tide?", "</think>" + hermesCall("WebSearch", `{"query": "tides"}`)}, cannedReply{"", "</think>A guess."})
 	require.Contains(t, runClaudeCode(t, s, t.TempDir(), "When is high tide?", "--allowedTools", "WebSearch"), "I cannot search.")
 }
 
@@ -149,7 +149,7 @@ func TestVercelAISDKShowsAndKeepsReasoning(t *testing.T) {
 	t.Parallel()
 	said := "<think>\nThe shell will tell.\n</think>\n\n" + hermesCall("shell", `{"commands": ["ls"]}`) + "\n" +
 		hermesCall("local_shell", `{"command": ["ls"]}`) + "\n" + hermesCall("apply_patch", `{"type": "update_file", "path": "a", "diff": "+b"}`)
-	s := serveActor(t, cue{"<tool_response>", "Done."}, cue{"", said})
+	s := serveCanned(t, cannedReply{"<tool_response>", "Done."}, cannedReply{"", said})
 	folder := npmPackages(t, "ai@6.0.347", "@ai-sdk/openai@3.0.141", "zod@4.6.7")
 	for _, how := range [][]string{{"whole", "stored"}, {"whole", "unstored"}, {"streamed", "stored"}, {"streamed", "unstored"}} {
 		node := exec.CommandContext(t.Context(), "node", append([]string{"--input-type=module", "-", s.url}, how...)...)

@@ -17,7 +17,7 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// architectureTolerance allows for ggml's attention, which may sum in 16 bits. A weaker model gets less.
+// architectureTolerance allows for ggml's attention, which may sum in 16 bits. calibrate lowers it for a less sensitive model.
 const architectureTolerance = 0.01
 
 var buildRandomModel = sync.OnceValues(func() ([]byte, error) {
@@ -34,15 +34,15 @@ func runRandomModel(t *testing.T, name ...string) string {
 	return succeed(t, exec.Command(filepath.Join(scratch, "random-model"), name...))
 }
 
-// comparison holds Tacho to llama-server on one tiny model. llama-server computes every prompt afresh.
+// comparison compares Tacho with llama-server on one tiny model. llama-server computes every prompt afresh.
 type comparison struct {
 	name, file string
 	peer, ours *server
-	// tolerance bounds the root mean square of a row's differences, and worst is the most so far.
+	// tolerance bounds the root mean square of a row's differences, and worst is the largest seen so far.
 	tolerance, worst float64
-	// strays is how many more rows may exceed it. Rounding can tip sparse attention's choice of keys, as it does between
+	// outliers is how many more rows may exceed it. Rounding can tip sparse attention's choice of keys, as it does between
 	// two batch sizes of llama-server. That moves one row, where a wrong cache moves all the rows of a reply.
-	strays int
+	outliers int
 }
 
 // startComparison returns an error if llama-server does not serve the model.
@@ -50,7 +50,7 @@ func startComparison(t *testing.T, name string, peerFlags ...string) (*compariso
 	model, port := runRandomModel(t, name), freePort(t)
 	c := &comparison{name: name, file: writeFile(t, filepath.Join(t.TempDir(), name+".gguf"), model), tolerance: architectureTolerance}
 	if regexp.MustCompile(`blk\.\d\.indexer`).MatchString(model) {
-		c.strays = 3
+		c.outliers = 3
 	}
 	flags := []string{"-m", c.file, "--port", port, "-t", "1", "-np", "1", "-c", "512", "--cache-ram", "0", "--ctx-checkpoints", "0", "--fit", "off", "--no-warmup"}
 	if name == "cogvlm-dense" {
@@ -59,7 +59,7 @@ func startComparison(t *testing.T, name string, peerFlags ...string) (*compariso
 	c.peer = spawn(t, peerTool(t, "llama-server", append(flags, peerFlags...)...))
 	t.Cleanup(c.peer.stop)
 	c.peer.url = "http://127.0.0.1:" + port
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); ; time.Sleep(20 * time.Millisecond) {
 		require.True(t, time.Now().Before(deadline), "waiting for llama-server")
 		select {
 		case <-c.peer.exited:
@@ -83,7 +83,7 @@ func startComparison(t *testing.T, name string, peerFlags ...string) (*compariso
 func (c *comparison) serve(t *testing.T, home cacheHome, settings ...string) {
 	cmd := tacho(t, onGGML.args(c.file, settings...)...)
 	cmd.Env = append(cmd.Env, "TACHO_DATA_DIR="+home.dir)
-	c.ours = spawn(t, cmd).own(t).listening(t).healthy(t)
+	c.ours = spawn(t, cmd).stopWithTest(t).listening(t).healthy(t)
 }
 
 // logprobRow has log probabilities by token id.
@@ -106,9 +106,9 @@ func (r logprobRow) distanceTo(whole logprobRow) float64 {
 	return math.Sqrt(sum / float64(len(r)))
 }
 
-// expected is llama-server's whole row after a prompt.
+// expected returns llama-server's log probabilities for every token after a prompt.
 func (c *comparison) expected(t *testing.T, prompt []int) logprobRow {
-	// It gives no row for a token that is half a character, so the bias picks a whole one. Rows come before biases.
+	// It gives no row for a token that is half a character, so the bias picks a whole one. The bias does not affect the row.
 	a := c.peer.ok(t, "/completion", object{
 		"prompt": prompt, "n_predict": 1, "n_probs": 1000, "cache_prompt": false, "logit_bias": [][]int{{100, 100}},
 	})
@@ -163,8 +163,8 @@ func (c *comparison) askMany(t *testing.T, what string, choices int, prompts ...
 		first := rowOf(tokens[0]).distanceTo(c.expected(t, reply.prompt))
 		last := rowOf(tokens[length-1]).distanceTo(c.expected(t, slices.Concat(reply.prompt, reply.tokens[:length-1])))
 		description := fmt.Sprintf("%s, choice %d, with %d tokens reused: the rows are off by %.4f and %.4f", what, i, reply.cached, first, last)
-		if c.strays > 0 && min(first, last) < c.tolerance && max(first, last) >= c.tolerance {
-			c.strays--
+		if c.outliers > 0 && min(first, last) < c.tolerance && max(first, last) >= c.tolerance {
+			c.outliers--
 			t.Log("a stray row in", description)
 		} else {
 			assert.Less(t, max(first, last), c.tolerance, description)

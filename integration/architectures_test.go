@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// TestArchitectures has a model for each kind of memory. TestEveryArchitecture, in make test-full, has them all.
+// TestArchitectures has a model for each kind of KV cache or recurrent state. TestEveryArchitecture, in make test-full, has them all.
 func TestArchitectures(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{
@@ -39,16 +39,16 @@ func ordinaryTokens(seed uint64, n int) []int {
 	return tokens
 }
 
-// withOtherToken returns a copy with another ordinary token at that place.
+// withOtherToken returns a copy with another ordinary token at that position.
 func withOtherToken(tokens []int, at int) []int {
 	edited := slices.Clone(tokens)
 	edited[at] = 3 + (edited[at]+50)%125
 	return edited
 }
 
-// run takes the model through all that the cache does.
+// run exercises every feature of the cache on the model.
 func (c *comparison) run(t *testing.T) {
-	// It is longer than a batch, and than what a window, a compressed block or sparse attention takes in.
+	// The prompt is longer than a batch, a sliding window, a compressed block and the span of sparse attention.
 	long := ordinaryTokens(1, 330)
 	c.calibrate(t, long)
 	home, settings := newCacheHome(t, nil), []string{"context=512", "kv_tokens=512", "cache.disk=1GB"}
@@ -79,7 +79,7 @@ func (c *comparison) run(t *testing.T) {
 	t.Logf("the log probabilities differ by at most %.4f", c.worst)
 }
 
-// extend goes on from a reply, all of which must come from that tier but for its last token, which was never computed.
+// extend continues a reply. All of it must come from that cache tier, except its last token, which was never computed.
 func (c *comparison) extend(t *testing.T, what string, from tinyReply, tier string) tinyReply {
 	reply := c.ask(t, what, slices.Concat(from.prompt, from.tokens, ordinaryTokens(4, 19)))
 	require.Equal(t, tier, reply.tier, what)
@@ -88,7 +88,7 @@ func (c *comparison) extend(t *testing.T, what string, from tinyReply, tier stri
 }
 
 func (c *comparison) askTogether(t *testing.T) {
-	// The first two part after a checkpoint, so the prefix is reused even if one arrives late.
+	// The first two prompts diverge after a checkpoint, so the prefix is reused even if one arrives late.
 	shared := ordinaryTokens(5, 101)
 	replies := c.askMany(t, "concurrent", 1,
 		slices.Concat(shared, ordinaryTokens(6, 14)), slices.Concat(shared, ordinaryTokens(7, 9)), ordinaryTokens(8, 70), ordinaryTokens(9, 3))

@@ -11,7 +11,7 @@ import (
 func TestWarningsAboutQualityReachTheLogOnce(t *testing.T) {
 	t.Parallel()
 	served := func(file string) string {
-		s := spawn(t, tacho(t, onGGML.args(file, "context=64")...)).own(t).listening(t).healthy(t)
+		s := spawn(t, tacho(t, onGGML.args(file, "context=64")...)).stopWithTest(t).listening(t).healthy(t)
 		s.ok(t, "/completion", object{"prompt": []int{3, 4, 5}, "n_predict": 3})
 		s.stop()
 		return s.log()

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// cacheHome is a data folder of a test's own, with the engines' runtimes and conversions of all the others.
+// cacheHome is a data folder for one test. It shares the engines' runtimes and converted models with the other tests.
 type cacheHome struct {
 	on  *setup
 	dir string
@@ -21,11 +21,11 @@ func newCacheHome(t *testing.T, on *setup) cacheHome {
 	return home
 }
 
-// serve has a KV cache with room for one of the chats.
+// serve starts a server whose KV cache has room for one of the chats.
 func (h cacheHome) serve(t *testing.T, settings ...string) *server {
 	cmd := tacho(t, h.on.args(h.on.source(t), append(settings, "context=128", "kv_tokens=128")...)...)
 	cmd.Env = append(cmd.Env, "TACHO_DATA_DIR="+h.dir)
-	return spawn(t, cmd).own(t).listening(t).healthy(t)
+	return spawn(t, cmd).stopWithTest(t).listening(t).healthy(t)
 }
 
 func (h cacheHome) files(t *testing.T) []string {
@@ -42,7 +42,7 @@ func cachedChat(owner string) object {
 }
 
 // requireRestored compares a reply with that of the same request when its prefix was live.
-func requireRestored(t *testing.T, tier string, live, got answer) {
+func requireRestored(t *testing.T, tier string, live, got apiReply) {
 	t.Helper()
 	require.Equal(t, tier, got.last("explain.tier").Str, got.text)
 	require.Equal(t, got.count(t, "usage.prompt_tokens")-1, got.count(t, "usage.prompt_tokens_details.cached_tokens"))
@@ -53,14 +53,14 @@ func requireRestored(t *testing.T, tier string, live, got answer) {
 	require.InDelta(t, live.last(logprob).Num, got.last(logprob).Num, 0.02)
 }
 
-func askUntilLive(t *testing.T, s *server, request object) answer {
+func askUntilLive(t *testing.T, s *server, request object) apiReply {
 	s.ok(t, chatRoute, request)
 	live := s.ok(t, chatRoute, request)
 	require.Equal(t, "live", live.last("explain.tier").Str)
 	return live
 }
 
-// onBothEngines takes exl with its quicker model.
+// onBothEngines runs a test on ggml and on exl, which gets the faster of its two models.
 func onBothEngines(t *testing.T, test func(*testing.T, cacheHome)) {
 	t.Parallel()
 	for _, on := range []*setup{onGGML, onEXL3} {

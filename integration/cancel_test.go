@@ -23,13 +23,13 @@ func cancellingKeys() string {
 	return keyBlock("team") + keyBlock("other") + keyBlock("ops", "admin = true")
 }
 
-func (s *server) cancelRequest(t *testing.T, id string) answer {
+func (s *server) cancelRequest(t *testing.T, id string) apiReply {
 	t.Helper()
 	return s.post(t, "/v1/requests/"+id+"/cancel", "")
 }
 
-// postLater sends a request, and returns what waits for its whole reply.
-func (s *server) postLater(t *testing.T, route string, body object) func() answer {
+// postLater sends a request in the background. The returned function waits for its whole reply.
+func (s *server) postLater(t *testing.T, route string, body object) func() apiReply {
 	var response *http.Response
 	sent := make(chan error, 1)
 	go func() {
@@ -37,15 +37,15 @@ func (s *server) postLater(t *testing.T, route string, body object) func() answe
 		response, err = s.send(t.Context(), http.MethodPost, route, body) //nolint:bodyclose // Below.
 		sent <- err
 	}()
-	return func() answer {
+	return func() apiReply {
 		require.NoError(t, <-sent)
 		defer response.Body.Close()
 		return read(t, response, response.Body)
 	}
 }
 
-// cancelIn has an admin cancel the team's one request that matches, and holds its client's reply and its row to that.
-func (s *server) cancelIn(t *testing.T, query string, reply func() answer) answer {
+// cancelIn has an admin cancel the team's one request that matches, and checks that its reply and its history row say so.
+func (s *server) cancelIn(t *testing.T, query string, reply func() apiReply) apiReply {
 	t.Helper()
 	id := s.awaitLiveRows(t, "team", query, 1)[0].Get("id").Str
 	require.JSONEq(t, fmt.Sprintf(`{"id": %q, "cancelled": true}`, id), s.withKey("ops").cancelRequest(t, id).text)
@@ -65,16 +65,16 @@ func testCancellingInEachPhase(t *testing.T, on *setup) {
 	s := serveConfig(t, cancellingKeys()+fmt.Sprintf("model \"smol\" { %s context = 200000\nparallel = 1\noptions { threads = 1 }\n}",
 		on.keys(tinyFolder(t, on.engine))))
 	team := s.withKey("team")
-	for _, r := range onEveryRoute {
-		s.cancelIn(t, `phase=="decode"`, team.postLater(t, r.route, r.body.with(stepwise)))
-		stream := team.open(t, r.route, r.body.with(stepwise))
-		a := s.cancelIn(t, `phase=="decode"`, func() answer { return stream.rest(t) })
+	for _, r := range requestsByRoute {
+		s.cancelIn(t, `phase=="decode"`, team.postLater(t, r.route, r.body.with(endlessReply)))
+		stream := team.open(t, r.route, r.body.with(endlessReply))
+		a := s.cancelIn(t, `phase=="decode"`, func() apiReply { return stream.rest(t) })
 		require.NotRegexp(t, `\[DONE\]|message_stop|response.completed|"stop":true`, a.text, "it must not pass for a whole reply")
 	}
 	long := team.postLater(t, completionsRoute, object{"prompt": slices.Repeat([]int{500, 600, 700}, 60_000)})
 	s.awaitLiveRows(t, "team", `phase=="prefill"`, 1)
-	// One of a lower priority waits for the only place.
-	waiting := team.postLater(t, completionsRoute, stepwise.with(object{"prompt": "Hi", "service_tier": "flex", "stream": true}))
+	// A request of a lower priority waits for the only slot.
+	waiting := team.postLater(t, completionsRoute, endlessReply.with(object{"prompt": "Hi", "service_tier": "flex", "stream": true}))
 	s.cancelIn(t, `phase=="queue"`, waiting)
 	require.Equal(t, "request_cancelled", s.cancelIn(t, `phase=="prefill"`, long).last("error.code").Str)
 	team.ok(t, chatRoute, say("Hi").with(object{"max_tokens": 1}))

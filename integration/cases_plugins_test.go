@@ -19,7 +19,7 @@ func engineLostMidStream(t *testing.T, c requestCase) {
 	})
 	s := serveUpstream(t, object{"urls": []string{url}}, "")
 	lost := s.post(t, c.Route, c.body(t))
-	require.Equal(t, "Once a canal", lost.said(0))
+	require.Equal(t, "Once a canal", lost.content(0))
 	require.Contains(t, lost.last("error.message").Str, "upstream")
 	require.Empty(t, lost.all("choices.0.finish_reason"))
 	require.Equal(t, "stop", s.ok(t, c.Route, c.body(t)).finish())

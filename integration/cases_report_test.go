@@ -10,7 +10,7 @@ import (
 )
 
 // anthropicPrompt returns the size of the whole prompt, and the share of it that came from the cache.
-func anthropicPrompt(t *testing.T, a answer) (int, float64) {
+func anthropicPrompt(t *testing.T, a apiReply) (int, float64) {
 	cached := a.count(t, "usage.cache_read_input_tokens")
 	total := cached + a.count(t, "usage.input_tokens") + a.count(t, "usage.cache_creation_input_tokens")
 	return total, float64(cached) / float64(total)
@@ -34,10 +34,10 @@ var reportCases = map[string]func(*testing.T, *setup, requestCase){
 	"draft-token-budget": func(t *testing.T, on *setup, c requestCase) {
 		drafting, drafted := on.serve(t, "context=512"), int64(0)
 		for limit := 11; limit <= 14; limit++ {
-			body := c.body(t).with(on.steering(t, " oak")).with(object{"max_tokens": limit})
+			body := c.body(t).with(on.biasTowards(t, " oak")).with(object{"max_tokens": limit})
 			off, on := on.shared(t).ok(t, c.Route, body.with(object{"max_draft": 0})), drafting.ok(t, c.Route, body)
-			require.Equal(t, off.said(0), on.said(0))
-			for _, a := range []answer{off, on} {
+			require.Equal(t, off.content(0), on.content(0))
+			for _, a := range []apiReply{off, on} {
 				require.Equal(t, "length", a.finish())
 				require.Equal(t, limit, a.count(t, completionTokens))
 			}
@@ -98,7 +98,7 @@ var reportCases = map[string]func(*testing.T, *setup, requestCase){
 		}
 		check(t, on.shared(t))
 		t.Run("one system message only", func(t *testing.T) {
-			check(t, on.serveTemplate(t, qwen35))
+			check(t, on.serveTemplate(t, strictTemplate))
 		})
 	},
 }

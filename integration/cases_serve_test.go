@@ -26,7 +26,7 @@ var serveCases = map[string]func(*testing.T, *setup, requestCase){
 		s := on.serve(t, "context=1024")
 		first, second := s.ok(t, c.Route, c.body(t)), s.ok(t, c.Route, c.body(t))
 		total := first.count(t, promptTokens)
-		for _, a := range []answer{first, second} {
+		for _, a := range []apiReply{first, second} {
 			require.Equal(t, total, a.count(t, promptTokens))
 			require.Equal(t, total+a.count(t, completionTokens), a.count(t, "usage.total_tokens"))
 		}
@@ -58,7 +58,7 @@ var serveCases = map[string]func(*testing.T, *setup, requestCase){
 			require.Len(t, finishes, 1)
 			least += map[string]int{"length": 24, "stop": 1}[finishes[0]]
 		}
-		require.Greater(t, distinct([]string{a.said(0), a.said(1), a.said(2)}), 1)
+		require.Greater(t, distinct([]string{a.content(0), a.content(1), a.content(2)}), 1)
 		require.Len(t, a.all("usage"), 1)
 		require.Equal(t, one.count(t, promptTokens), a.count(t, promptTokens))
 		require.GreaterOrEqual(t, a.count(t, completionTokens), least)
@@ -80,24 +80,24 @@ var serveCases = map[string]func(*testing.T, *setup, requestCase){
 	"stop-across-tokens": func(t *testing.T, on *setup, c requestCase) {
 		s := on.serve(t, "context=512")
 		s.ok(t, c.Route, c.body(t))
-		baseline := s.ok(t, c.Route, c.body(t)).said(0)
+		baseline := s.ok(t, c.Route, c.body(t)).content(0)
 		stop := baseline[6:14]
 		for _, stream := range []bool{true, false} {
 			a := s.ok(t, c.Route, c.body(t).with(object{"stop": stop, "stream": stream}))
-			require.Equal(t, strings.Split(baseline, stop)[0], a.said(0))
+			require.Equal(t, strings.Split(baseline, stop)[0], a.content(0))
 			require.Equal(t, "stop", a.finish())
 		}
 	},
 	"loose-empty-values": func(t *testing.T, on *setup, c requestCase) {
-		body := c.body(t).with(on.steering(t, " wind"))
+		body := c.body(t).with(on.biasTowards(t, " wind"))
 		loose := on.shared(t).ok(t, c.Route, body)
 		plain := on.shared(t).ok(t, c.Route, body.with(object{"stop": nil, "tools": nil, "tool_choice": nil}))
 		require.Equal(t, plain.count(t, promptTokens), loose.count(t, promptTokens))
-		require.Contains(t, loose.said(0), "i")
-		require.Contains(t, plain.said(0), "i")
+		require.Contains(t, loose.content(0), "i")
+		require.Contains(t, plain.content(0), "i")
 		stopped := on.shared(t).ok(t, c.Route, body.with(object{"stop": "i"}))
 		require.Equal(t, "stop", stopped.finish())
-		require.NotContains(t, stopped.said(0), "i")
+		require.NotContains(t, stopped.content(0), "i")
 	},
 	"token-limit-spellings": func(t *testing.T, on *setup, c requestCase) {
 		five := on.shared(t).ok(t, c.Route, c.body(t))
@@ -109,7 +109,7 @@ var serveCases = map[string]func(*testing.T, *setup, requestCase){
 		for range 20 {
 			text += gjson.Get(stream.skipTo(t, "data: "), "choices.0.delta.content").Str
 		}
-		require.Greater(t, len(text), len(five.said(0)))
+		require.Greater(t, len(text), len(five.content(0)))
 	},
 	"developer-role-and-parts": func(t *testing.T, on *setup, c requestCase) {
 		plain := c.body(t).with(object{"messages": append([]object{{"role": "system", "content": "You answer as a ship's cook."}}, user("What is for supper?")...)})
@@ -119,7 +119,7 @@ var serveCases = map[string]func(*testing.T, *setup, requestCase){
 		s := on.serve(t, "context=512")
 		texts := func(temperature float64, seeds ...any) (texts []string) {
 			for _, seed := range seeds {
-				texts = append(texts, s.ok(t, c.Route, c.body(t).with(object{"temperature": temperature, "seed": seed})).said(0))
+				texts = append(texts, s.ok(t, c.Route, c.body(t).with(object{"temperature": temperature, "seed": seed})).content(0))
 			}
 			return texts
 		}
@@ -148,7 +148,7 @@ var serveCases = map[string]func(*testing.T, *setup, requestCase){
 	"disconnect-cancels": func(t *testing.T, on *setup, c requestCase) {
 		s := on.serve(t, "context=8192", "parallel=1")
 		for i, changes := range []object{{}, {"stream": true}, {"stream": true, "prompt": filler(400)}} {
-			hangUp := s.background(t, c.Route, c.body(t).with(stepwise).with(changes))
+			hangUp := s.background(t, c.Route, c.body(t).with(endlessReply).with(changes))
 			s.until(t, "it is admitted", func() bool { return s.metric(t, `llamacpp:requests_processing{model="smol"}`) == 1 })
 			hangUp()
 			s.ok(t, c.Route, c.body(t).with(object{"max_tokens": 1}))
@@ -164,13 +164,13 @@ var serveCases = map[string]func(*testing.T, *setup, requestCase){
 		s := on.serve(t, "context=8192", "parallel=1")
 		var hangUps []func()
 		for range 3 {
-			hangUps = append(hangUps, s.background(t, completionsRoute, object{"prompt": "1, 2,", "max_tokens": 8000}.with(stepwise)))
+			hangUps = append(hangUps, s.background(t, completionsRoute, object{"prompt": "1, 2,", "max_tokens": 8000}.with(endlessReply)))
 		}
 		s.awaitInFlight(t, "smol", 3)
 		since := time.Now()
 		opened := s.openLater(t, c.Route, c.body(t))
 		s.awaitInFlight(t, "smol", 4)
-		// Once the engine has answered a later call it holds the request. Paused, it keeps it waiting on any machine.
+		// Once the engine has answered a later call it holds the request. Pausing the engine then keeps the request waiting, however fast the machine is.
 		s.ok(t, "/tokenize", object{"content": "a"})
 		resume := s.stall(t)
 		defer resume()

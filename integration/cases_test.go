@@ -34,7 +34,7 @@ func TestCases(t *testing.T) {
 	var cases []requestCase
 	require.NoError(t, json.Unmarshal(data, &cases))
 	topics := map[string]map[string]func(*testing.T, *setup, requestCase){"serve": serveCases, "report": reportCases, "tools": toolsCases}
-	// These bring a model of their own.
+	// These cases start their own models, and so run once.
 	single := map[string]func(*testing.T, requestCase){
 		"engine-lost-mid-stream": engineLostMidStream, "embeddings-base64": embeddingsBase64Case, "swap-waits-for-running": swapWaitsForRunning,
 	}

@@ -13,17 +13,20 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-const (
-	qwen25 = "Qwen-Qwen2.5-7B-Instruct.jinja"
-	qwen35 = "Qwen3.5-4B.jinja"
+var (
+	hermesTemplate = ownTemplate("hermes")
+	strictTemplate = inRepository("integration", "testdata", "strict.jinja")
 )
 
-// serveTemplate serves the model with one of the real templates that are kept beside the repository.
-func (on *setup) serveTemplate(t *testing.T, name string) *server {
-	return on.serve(t, "context=1536", "parallel=2", "chat_template="+sharedTemplate(t, name))
+// noReasoning makes a forced call begin at once. Otherwise the model may think first, until it runs out of tokens.
+const noReasoning = "reasoning_parser=none"
+
+// serveTemplate serves the test model with another chat template.
+func (on *setup) serveTemplate(t *testing.T, path string, settings ...string) *server {
+	return on.serve(t, append(settings, "context=1536", "parallel=2", "chat_template="+path)...)
 }
 
-// asWritten keeps the body's key order, which body loses.
+// asWritten returns the body as text, which keeps the order of its keys.
 func (c requestCase) asWritten(t *testing.T) string {
 	var compact bytes.Buffer
 	require.NoError(t, json.Compact(&compact, c.Body))
@@ -52,10 +55,10 @@ var toolsCases = map[string]func(*testing.T, *setup, requestCase){
 		require.True(t, utf8.ValidString(a.text))
 		require.NotContains(t, strings.ToLower(a.text), `\ufffd`)
 		require.NotContains(t, a.text, "\uFFFD")
-		require.JSONEq(t, `{"sign": "🦩 鬱蒼 🧭 ř"}`, a.said(0))
+		require.JSONEq(t, `{"sign": "🦩 鬱蒼 🧭 ř"}`, a.content(0))
 	},
 	"anthropic-stream-shape": func(t *testing.T, on *setup, c requestCase) {
-		a := on.serveTemplate(t, qwen25).ok(t, c.Route, c.body(t))
+		a := on.serveTemplate(t, hermesTemplate, noReasoning).ok(t, c.Route, c.body(t))
 		require.Equal(t, []string{"message_start", "content_block_start", "content_block_delta", "content_block_stop", "message_delta", "message_stop"},
 			slices.Compact(a.strings("type")))
 		require.Equal(t, "[]", a.last("message.content").Raw)
@@ -69,7 +72,7 @@ var toolsCases = map[string]func(*testing.T, *setup, requestCase){
 		require.Positive(t, a.count(t, "usage.output_tokens"))
 	},
 	"function-call-stream": func(t *testing.T, on *setup, c requestCase) {
-		a := on.serveTemplate(t, qwen25).ok(t, c.Route, c.body(t))
+		a := on.serveTemplate(t, hermesTemplate, noReasoning).ok(t, c.Route, c.body(t))
 		calls, arguments := a.all("choices.0.delta.tool_calls.0"), ""
 		for _, call := range calls {
 			require.Equal(t, "0", call.Get("index").Raw)
@@ -81,7 +84,7 @@ var toolsCases = map[string]func(*testing.T, *setup, requestCase){
 		require.Equal(t, []string{"function", "set_lamp"}, []string{calls[0].Get("type").Str, calls[0].Get("function.name").Str})
 		requireLampState(t, arguments)
 		require.Equal(t, "tool_calls", a.finish())
-		require.Empty(t, a.said(0))
+		require.Empty(t, a.content(0))
 	},
 	"nulls-everywhere": func(t *testing.T, on *setup, c requestCase) {
 		s, clean := on.shared(t), c.body(t)
@@ -93,7 +96,7 @@ var toolsCases = map[string]func(*testing.T, *setup, requestCase){
 		require.Equal(t, b.count(t, promptTokens), a.count(t, promptTokens))
 	},
 	"reasoning-cut-short": func(t *testing.T, on *setup, c requestCase) {
-		s, body := on.serveTemplate(t, qwen35), c.body(t).with(on.steering(t, " jam")).with(object{"ignore_eos": true})
+		s, body := on.serveTemplate(t, strictTemplate), c.body(t).with(on.biasTowards(t, " jam")).with(object{"ignore_eos": true})
 		s.ok(t, c.Route, body)
 		whole, streamed := s.ok(t, c.Route, body), s.ok(t, c.Route, body.with(object{"stream": true}))
 		reasoning := whole.last("choices.0.message.reasoning_content").Str
@@ -101,17 +104,17 @@ var toolsCases = map[string]func(*testing.T, *setup, requestCase){
 		require.NotContains(t, reasoning, "think>")
 		require.Equal(t, reasoning, strings.Join(streamed.strings("choices.0.delta.reasoning_content"), ""))
 		require.True(t, whole.events[0].Get("choices.0.message.content").Exists())
-		require.Equal(t, []string{"length", "length", "", ""}, []string{whole.finish(), streamed.finish(), whole.said(0), streamed.said(0)})
+		require.Equal(t, []string{"length", "length", "", ""}, []string{whole.finish(), streamed.finish(), whole.content(0), streamed.content(0)})
 		require.Equal(t, 6, whole.count(t, "usage.completion_tokens_details.reasoning_tokens"))
 	},
 	"responses-mixed-declarations": func(t *testing.T, on *setup, c requestCase) {
-		s, body := on.serveTemplate(t, qwen35), c.body(t)
+		s, body := on.serveTemplate(t, strictTemplate), c.body(t)
 		require.Greater(t, s.ok(t, c.Route, body).count(t, "usage.input_tokens"),
 			s.ok(t, c.Route, body.with(object{"tools": nil})).count(t, "usage.input_tokens"))
 		require.Equal(t, http.StatusBadRequest, s.post(t, c.Route, body.with(object{"tools": body["tools"].([]any)[:1]})).status)
 	},
 	"cache-stable-key-order": func(t *testing.T, on *setup, c requestCase) {
-		s := on.serveTemplate(t, qwen25)
+		s := on.serveTemplate(t, hermesTemplate)
 		prompt := s.ok(t, c.Route, c.asWritten(t)).count(t, promptTokens)
 		for range 9 {
 			a := s.ok(t, c.Route, c.asWritten(t))
@@ -121,9 +124,9 @@ var toolsCases = map[string]func(*testing.T, *setup, requestCase){
 		require.Regexp(t, `"zone".*"amount".*"label"`, s.ok(t, "/apply-template", c.asWritten(t)).last("prompt").Str)
 	},
 	"cache-reasoning-dropped": func(t *testing.T, on *setup, c requestCase) {
-		s, body := on.serveTemplate(t, qwen35), c.body(t)
+		s, body := on.serveTemplate(t, strictTemplate), c.body(t)
 		first := s.ok(t, c.Route, body)
-		body["messages"] = append(body["messages"].([]any), object{"role": "assistant", "content": first.said(0)}, user("Name another.")[0])
+		body["messages"] = append(body["messages"].([]any), object{"role": "assistant", "content": first.content(0)}, user("Name another.")[0])
 		prompt, cached := first.count(t, promptTokens), s.ok(t, c.Route, body).count(t, cachedTokens)
 		require.GreaterOrEqual(t, cached, prompt*3/4)
 		require.Less(t, cached, prompt)

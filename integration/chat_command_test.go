@@ -72,7 +72,7 @@ func atTerminal(t *testing.T, args ...string) (*server, *os.File) {
 		_ = program.cmd.Wait()
 		close(program.exited)
 	}()
-	return program.own(t), terminal
+	return program.stopWithTest(t), terminal
 }
 
 func TestChatAtATerminal(t *testing.T) {

@@ -38,9 +38,9 @@ func TestAnEngineOfTheFirstRelease(t *testing.T) {
 		engine = "v1"
 		options { vram = 4096 }
 	}`)
-	require.Equal(t, "hello", s.ok(t, chatRoute, say("hello")).said(0))
+	require.Equal(t, "hello", s.ok(t, chatRoute, say("hello")).content(0))
 	loud := s.ok(t, chatRoute, say("help").with(object{"shout": true, "stream": true}))
-	require.Equal(t, []any{"HELP", 3, 5}, []any{loud.said(0), loud.count(t, "timings.cache_n"), loud.count(t, "timings.predicted_n")})
+	require.Equal(t, []any{"HELP", 3, 5}, []any{loud.content(0), loud.count(t, "timings.cache_n"), loud.count(t, "timings.predicted_n")})
 	scored := s.ok(t, completionsRoute, object{"prompt": "abc", "echo": true, "logprobs": 0, "max_tokens": 0})
 	require.JSONEq(t, "[null,-1,-1]", scored.last("choices.0.logprobs.token_logprobs").Raw)
 	require.JSONEq(t, "[97,98]", s.ok(t, "/tokenize", object{"content": "ab"}).last("tokens").Raw)

@@ -20,14 +20,14 @@ import (
 type container struct {
 	*server
 	containerImage
-	// init is its first process, by this machine's number.
+	// init is the id of its first process, as the host sees it.
 	init string
 }
 
 var noNetwork = []string{"--net"}
 
 func (i containerImage) start(t *testing.T, flags []string) container {
-	c := container{server: spawn(t, i.command("ro", flags, slices.Concat(i.entrypoint, i.cmd)...)).own(t).listening(t), containerImage: i}
+	c := container{server: spawn(t, i.command("ro", flags, slices.Concat(i.entrypoint, i.cmd)...)).stopWithTest(t).listening(t), containerImage: i}
 	c.init = children(t, fmt.Sprint(c.server.cmd.Process.Pid))[0]
 	t.Cleanup(func() { c.terminate(t) })
 	return c
@@ -37,7 +37,7 @@ func children(t *testing.T, pid string) []string {
 	return strings.Fields(readFile(t, "/proc/"+pid+"/task/"+pid+"/children"))
 }
 
-// terminate does as "docker stop", and requires a clean end.
+// terminate does what "docker stop" does, and requires a clean exit.
 func (c container) terminate(t *testing.T) {
 	select {
 	case <-c.exited:
@@ -91,7 +91,7 @@ func (i containerImage) newVolume(t *testing.T) string {
 	return folder
 }
 
-// hubWithTheTestModel has it as org/repo.
+// hubWithTheTestModel starts a mock hub that serves the test model as org/repo.
 func hubWithTheTestModel(t *testing.T) *fakeHub {
 	files := map[string]string{}
 	for _, name := range []string{"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"} {
@@ -150,7 +150,7 @@ func TestContainers(t *testing.T) {
 
 		// This client is outside, as the end of process 1 kills all that is inside.
 		client := spawn(t, exec.Command("nsenter", "--target", c.init, "--net", "curl", "-sN", "--noproxy", "*", "-H", "X-Api-Key: hush",
-			"http://127.0.0.1:8080"+completionsRoute, "-d", `{"prompt": "a", "max_tokens": 300, "ignore_eos": true, "stream": true}`)).own(t)
+			"http://127.0.0.1:8080"+completionsRoute, "-d", `{"prompt": "a", "max_tokens": 300, "ignore_eos": true, "stream": true}`)).stopWithTest(t)
 		client.await(t, "data: ")
 		c.terminate(t)
 		client.await(t, `(?s)"finish_reason":"length".*\[DONE\]`)

@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// containerImage is a folder that stands for one, with what the instructions have set.
+// containerImage is a folder that stands in for an image, with the settings from its Containerfile.
 type containerImage struct {
 	root, user, workdir string
 	env                 map[string]string
@@ -49,7 +49,7 @@ func (i containerImage) clone(t *testing.T) containerImage {
 	return i.with()
 }
 
-// inside is the words that run a command in the root, as the image's user and with only its variables.
+// inside returns the arguments that run a command in the root, as the image's user and with only its variables.
 func (i containerImage) inside(command ...string) []string {
 	words := []string{"chroot", "--userspec=" + i.user, i.root, "env", "--ignore-environment", "--chdir=" + i.workdir}
 	for name, value := range i.env {
@@ -68,7 +68,7 @@ func (i containerImage) shell(script string) *exec.Cmd {
 	return i.command("rw", nil, "/bin/sh", "-c", script)
 }
 
-// bareDebian makes what Debian's own images are made from. It reaches the mirror as this machine's apt does.
+// bareDebian makes a minimal root with debootstrap, as Debian's own images are made. It reaches the mirror as this machine's apt does.
 func bareDebian(t *testing.T, suite string) containerImage {
 	if _, err := exec.LookPath("debootstrap"); err != nil || os.Geteuid() != 0 {
 		t.Skip("this test needs root and debootstrap")
@@ -80,7 +80,7 @@ func bareDebian(t *testing.T, suite string) containerImage {
 	return containerImage{root: root, user: "0:0", workdir: "/", env: map[string]string{"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}}
 }
 
-// withGo stands for the image golang. It borrows this machine's toolchain and caches, so it downloads no module.
+// withGo stands in for the image golang. It borrows this machine's toolchain and caches, so it downloads no module.
 func withGo(t *testing.T, debian containerImage) containerImage {
 	paths := strings.Split(strings.TrimSpace(succeed(t, exec.Command("go", "env", "GOROOT", "GOMODCACHE", "GOCACHE"))), "\n")
 	goroot, modules, cache := paths[0], paths[1], paths[2]
@@ -105,10 +105,10 @@ func buildContext(t *testing.T) string {
 	return context
 }
 
-// builder follows Containerfiles, and fails on whatever it does not know.
+// builder interprets Containerfiles, and fails on any instruction that it does not know.
 type builder struct {
 	context string
-	// stages has each one's instructions, from its FROM on.
+	// stages has each stage's instructions, starting with its FROM.
 	stages map[string][]string
 	// images has the base images and the stages that are built.
 	images map[string]containerImage

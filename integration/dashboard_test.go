@@ -17,23 +17,23 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// gauged is the scripted engine with a file "gauged" in its folder. It reports every figure that the dashboard shows.
-type gauged struct{ scripted }
+// statsEngine is the scripted engine with a file "gauged" in its folder. It reports every figure that the dashboard shows.
+type statsEngine struct{ scripted }
 
-func (e gauged) Info() sdk.Info {
+func (e statsEngine) Info() sdk.Info {
 	info := e.scripted.Info()
 	info.Context, info.Bandwidth = 1000, sdk.Some[int64](20e9)
 	return info
 }
 
-func (gauged) Stats(context.Context) (sdk.Stats, error) {
+func (statsEngine) Stats(context.Context) (sdk.Stats, error) {
 	return sdk.Stats{RAM: sdk.Some[int64](250e6)}, nil
 }
 
 // Generate repeats its prompt a word at a time. A quarter of the words are cached, and three drafts in four are accepted.
-// It obeys WAIT, and SLOW waits likewise halfway through the prefill.
-// STALL waits until it is cancelled, and CROWDED meets every kind of wait.
-func (e gauged) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Event) error) (sdk.Result, error) {
+// WAIT blocks as in the scripted engine, and SLOW blocks in the same way halfway through the prefill.
+// STALL waits until it is cancelled, and CROWDED reports every kind of wait.
+func (e statsEngine) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Event) error) (sdk.Result, error) {
 	g, words := sdk.NewGeneration(r, emit), strings.Fields(r.Prompt[0].Text)
 	var wait time.Duration
 	if slices.Contains(words, "CROWDED") {
@@ -89,7 +89,7 @@ func TestDashboardFiles(t *testing.T) {
 	}
 }
 
-// browser runs the dashboard's tests. Its folder is the source of gauged models.
+// browser runs the dashboard's tests. Its folder is the source of models on statsEngine.
 type browser struct{ chromium, folder string }
 
 func newBrowser(t *testing.T) browser {

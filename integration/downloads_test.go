@@ -97,7 +97,7 @@ func TestDownloads(t *testing.T) {
 		h.limit.Store(new(`"api";r=0;t=1`))
 		cmd := h.tacho(t, "serve", page+"?show_file_info=m-Q8_0.gguf", "--set", "context=256", "--set", "options.threads=1",
 			"--set", "draft.source=hf.co/org/repo:MTP/mtp-m-Q8_0.gguf")
-		s := spawn(t, cmd).own(t).listening(t)
+		s := spawn(t, cmd).stopWithTest(t).listening(t)
 		s.await(t, `the hub limits the rate of requests.* wait=1s`)
 		a := s.ok(t, completionsRoute, object{"prompt": []int{5, 6, 7}, "max_tokens": 2, "ignore_eos": true})
 		require.Equal(t, "org/repo:m-Q8_0.gguf", a.last("model").Str)
@@ -112,7 +112,7 @@ func TestDownloads(t *testing.T) {
 				return found
 			}
 			cmd := h.tacho(t, "serve", "org/repo", "--set", "context=256", "--set", "options.threads=1", "--set", setting)
-			spawn(t, cmd).own(t).listening(t).healthy(t).stop()
+			spawn(t, cmd).stopWithTest(t).listening(t).healthy(t).stop()
 			require.Len(t, heads(), want, setting)
 			succeed(t, h.tacho(t, "pull", "org/repo"))
 			require.Len(t, heads(), 1)
@@ -123,12 +123,12 @@ func TestDownloads(t *testing.T) {
 		for _, command := range []string{"serve", "pull"} {
 			h.limit.Store(new(`"api";r=0;t=600`))
 			cmd := h.tacho(t, command, "org/repo")
-			s := spawn(t, cmd).own(t)
+			s := spawn(t, cmd).stopWithTest(t)
 			s.await(t, `wait=10m0s`)
 			require.NoError(t, cmd.Process.Signal(os.Interrupt))
 			select {
 			case <-s.exited:
-			case <-time.After(patience):
+			case <-time.After(waitLimit):
 				t.Fatal(command, "still waits")
 			}
 		}
@@ -137,7 +137,7 @@ func TestDownloads(t *testing.T) {
 		h := newFakeHub(t, branches)
 		typed := `serve -hf org/repo:Q8_0 -c 256 -t 1 -np 2 -b 256 -ub 128 -ngl 99 --jinja -fa off -cmoe -ctk f16 -ot [f]fn_up=CPU -ot ffn_down=CPU ` +
 			`--temp 0 --top-k 20 --top-p 0.9 --min-p 0 --name mine`
-		s := spawn(t, h.tacho(t, strings.Fields(typed)...)).own(t).listening(t)
+		s := spawn(t, h.tacho(t, strings.Fields(typed)...)).stopWithTest(t).listening(t)
 		s.await(t, `tacho serve org/repo:Q8_0 --set context=256 `)
 		s.await(t, `ready: .*model=mine.* context=256 parallel=2`)
 		s.ok(t, completionsRoute, object{"model": "mine", "prompt": []int{5, 6, 7}, "max_tokens": 2})

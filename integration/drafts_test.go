@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// requireDraftsExplained holds a native engine's `explain` to its `timings`, its log line and its row of the history.
-func requireDraftsExplained(t *testing.T, s *server, a answer) {
+// requireDraftsExplained checks that a native engine's `explain` agrees with its `timings`, its log line and its row of the history.
+func requireDraftsExplained(t *testing.T, s *server, a apiReply) {
 	t.Helper()
 	explain, record, sum := a.last("explain"), s.record(t, "id="+a.requestID()), int64(0)
 	for source, n := range explain.Get("draft_accepted_from").Map() {
@@ -35,8 +35,8 @@ func testDraftsNeedNoSetting(t *testing.T, on *setup) {
 		drafted := s.ok(t, completionsRoute, body)
 		require.Positive(t, drafted.count(t, "explain.draft_accepted_from."+source))
 		requireDraftsExplained(t, s, drafted)
-		for _, plain := range []answer{off.ok(t, completionsRoute, body), s.ok(t, completionsRoute, body.with(object{"max_draft": 0}))} {
-			require.Equal(t, drafted.said(0), plain.said(0))
+		for _, plain := range []apiReply{off.ok(t, completionsRoute, body), s.ok(t, completionsRoute, body.with(object{"max_draft": 0}))} {
+			require.Equal(t, drafted.content(0), plain.content(0))
 			require.Empty(t, plain.all("timings.draft_n"))
 			require.Empty(t, plain.all("explain.draft_accepted_from"))
 			require.Zero(t, plain.last("explain.draft_saved_ms").Num)
@@ -65,13 +65,13 @@ func testEarlierRepliesDraftOnlyForTheirOwnScope(t *testing.T, on *setup) {
 	s := serveConfig(t, hcl)
 	// At this temperature the seed decides the reply, which never repeats itself. So any draft is from an earlier one.
 	body := object{"prompt": "Secret:", "max_tokens": 64, "temperature": 100, "top_k": 0, "top_p": 1, "min_p": 0, "seed": 1, "ignore_eos": true, "explain": true}
-	ask := func(key, salt string) answer {
+	ask := func(key, salt string) apiReply {
 		return s.ok(t, completionsRoute, body.with(object{"cache_salt": salt}), "Authorization", "Bearer "+key)
 	}
 	first, again := ask("key-a", "one"), ask("key-a", "one")
 	require.Positive(t, again.count(t, "explain.draft_accepted_from.history"))
-	for _, stranger := range []answer{first, ask("key-b", "one"), ask("key-a", "two")} {
-		require.Equal(t, again.said(0), stranger.said(0))
+	for _, stranger := range []apiReply{first, ask("key-b", "one"), ask("key-a", "two")} {
+		require.Equal(t, again.content(0), stranger.content(0))
 		require.Zero(t, stranger.last("timings.draft_n_accepted").Int())
 		require.Empty(t, stranger.all("explain.draft_accepted_from"))
 	}
@@ -84,7 +84,7 @@ func testEarlierRepliesDraftOnlyForTheirOwnScope(t *testing.T, on *setup) {
 	require.NotContains(t, s.fetch(t, "/v1/requests/"+hidden.requestID(), "Authorization", "Bearer key-a").Get("explain").Raw, "draft_")
 }
 
-// The head is random, so it seldom pays. What shows that it is loaded is the ability, as other drafts are off.
+// The head is random, so its drafts are seldom used. Other drafts are off, so the reported ability shows that it is loaded.
 func TestAHybridDraftsAndItsHeadTurnsOff(t *testing.T) {
 	onThese(t, func(t *testing.T, on *setup) {
 		folder := filepath.Join(t.TempDir(), "model")
@@ -93,7 +93,7 @@ func TestAHybridDraftsAndItsHeadTurnsOff(t *testing.T) {
 			"num_hidden_layers": 2, "hidden_size": 128, "intermediate_size": 128, "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 64,
 			"full_attention_interval": 2, "linear_num_key_heads": 2, "linear_num_value_heads": 4, "linear_key_head_dim": 32, "linear_value_head_dim": 32,
 		}, "-plain", "F16")
-		ask := func(drafts bool, settings ...string) answer {
+		ask := func(drafts bool, settings ...string) apiReply {
 			s := on.serveSource(t, folder, append(settings, "context=256")...)
 			defer s.stop()
 			require.Equal(t, drafts, s.get(t, "/v1/models").last("data.0.abilities.draft").Bool(), settings)

@@ -12,7 +12,7 @@ import (
 )
 
 // column joins one of a choice's arrays of logprobs, streamed or whole.
-func (a answer) column(index int, key string) (values []gjson.Result) {
+func (a apiReply) column(index int, key string) (values []gjson.Result) {
 	for _, part := range a.all(fmt.Sprintf("choices.#(index==%d).logprobs.%s", index, key)) {
 		values = append(values, part.Array()...)
 	}
@@ -40,7 +40,7 @@ func TestEchoAgreesWithTransformers(t *testing.T) {
 			a.last("[usage.prompt_tokens,usage.completion_tokens,timings.cache_n,timings.prompt_n]").Raw)
 		require.Equal(t, "length", a.finish())
 		for choice := range 2 {
-			require.Equal(t, text, a.said(choice))
+			require.Equal(t, text, a.content(choice))
 			logprobs, top := a.column(choice, "token_logprobs"), a.column(choice, "top_logprobs")
 			require.Len(t, logprobs, n)
 			require.Equal(t, "null null", logprobs[0].Raw+" "+top[0].Raw)
@@ -65,8 +65,8 @@ func testEcho(t *testing.T, on *setup) {
 		entries := 0
 		for choice := range 4 {
 			text := prompts[choice/2] + " jam jam"
-			require.Equal(t, text, plain.said(choice))
-			require.Equal(t, text, scored.said(choice))
+			require.Equal(t, text, plain.content(choice))
+			require.Equal(t, text, scored.content(choice))
 			tokens, spelled := scored.column(choice, "tokens"), ""
 			for i, token := range tokens {
 				require.EqualValues(t, len([]rune(spelled)), scored.column(choice, "text_offset")[i].Int())
@@ -84,7 +84,7 @@ func testEcho(t *testing.T, on *setup) {
 	}
 
 	ended := s.ok(t, completionsRoute, object{"prompt": "Plum jam", "echo": true, "logprobs": 0, "logit_bias": object{"2": 100}})
-	require.Equal(t, "Plum jam", ended.said(0))
+	require.Equal(t, "Plum jam", ended.content(0))
 	require.Equal(t, `[["Pl","um"," jam","<|im_end|>"],[0,2,4,8]]`, ended.last("choices.0.logprobs.[tokens,text_offset]").Raw)
 
 	huge := s.post(t, completionsRoute, object{"prompt": strings.Repeat(" jam", 200), "echo": true, "logprobs": 100, "n": 128})
@@ -96,7 +96,7 @@ func TestEchoOnAnEngineThatCannotScore(t *testing.T) {
 	t.Parallel()
 	s := serveConfig(t, fmt.Sprintf("model \"beads\" {\nengine = \"scripted\"\nsource = %q\n}", t.TempDir()))
 	body := object{"prompt": "a b", "echo": true}
-	require.Equal(t, "a bab", s.ok(t, completionsRoute, body).said(0))
+	require.Equal(t, "a bab", s.ok(t, completionsRoute, body).content(0))
 	refused := s.post(t, completionsRoute, body.with(object{"logprobs": 1}))
 	require.Equal(t, http.StatusBadRequest, refused.status)
 	require.Equal(t, `["echo","unsupported_parameter"]`, refused.last("error.[param,code]").Raw)

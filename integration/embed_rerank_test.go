@@ -12,7 +12,7 @@ import (
 )
 
 // scoresByDocument undoes a reply's sorting.
-func scoresByDocument(a answer) []float64 {
+func scoresByDocument(a apiReply) []float64 {
 	results := a.last("results").Array()
 	scores := make([]float64, len(results))
 	for _, result := range results {
@@ -91,7 +91,7 @@ func testEncodersAgreeWithLlamaServer(t *testing.T, s *server, r sentenceRecord)
 	peerOn := func(repo, flag string) (*server, string) {
 		file := inRepository(".cache", "data", "plugins", "ggml", "models", s.await(t, fmt.Sprintf(`loaded: .*/(%s[^/]+\.gguf)`, filepath.Base(repo))))
 		port := freePort(t)
-		peer := spawn(t, peerTool(t, "llama-server", "-m", file, "--port", port, "-t", "1", flag)).own(t)
+		peer := spawn(t, peerTool(t, "llama-server", "-m", file, "--port", port, "-t", "1", flag)).stopWithTest(t)
 		peer.url = "http://127.0.0.1:" + port
 		return peer.healthy(t), file
 	}

@@ -40,7 +40,7 @@ func TestAKeyWithManyEmbeddingsGetsNoMoreThanAKeyWithOne(t *testing.T) {
 		row = s.get(t, "/v1/requests/"+id, "x-api-key", one).last("@this")
 		return row.Get("outcome").Exists()
 	})
-	// With a turn for each request, 16 parts in 17 would go to the other key.
+	// If requests took equal shares, the other key would get 16/17 of the compute.
 	require.Less(t, row.Get("explain.prompt_wait_ms").Num, 0.65*row.Get("timings.prompt_ms").Num, row)
 	require.Positive(t, row.Get("explain.prompt_wait_ms").Num, row)
 	require.Positive(t, row.Get("explain.prepare_ms").Num, row)

@@ -57,7 +57,9 @@ func floatsOf(list gjson.Result) (values []float64) {
 	return values
 }
 
-func (a answer) vector(i int) []float64 { return floatsOf(a.last(fmt.Sprintf("data.%d.embedding", i))) }
+func (a apiReply) vector(i int) []float64 {
+	return floatsOf(a.last(fmt.Sprintf("data.%d.embedding", i)))
+}
 
 func dotProduct(t *testing.T, a, b []float64) (sum float64) {
 	require.Len(t, a, len(b))
@@ -67,7 +69,7 @@ func dotProduct(t *testing.T, a, b []float64) (sum float64) {
 	return sum
 }
 
-// requireSameVector wants a unit vector whose cosine with the other is all but 1.
+// requireSameVector requires a unit vector whose cosine similarity with the other is almost 1.
 func requireSameVector(t *testing.T, want, got []float64) {
 	t.Helper()
 	require.InDelta(t, 1, dotProduct(t, got, got), 1e-5)
@@ -128,7 +130,7 @@ func testVectors(t *testing.T, s *server, r sentenceRecord) {
 
 func testVectorsIgnoreNeighbours(t *testing.T, s *server, r sentenceRecord) {
 	batch := s.ok(t, embeddingsRoute, object{"model": "embedder", "input": r.Texts})
-	together := make([]answer, len(r.Texts))
+	together := make([]apiReply, len(r.Texts))
 	var wg sync.WaitGroup
 	for i, text := range r.Texts {
 		wg.Go(func() { together[i] = s.post(t, embeddingsRoute, object{"model": "embedder", "input": text}) })

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// exlOnRealGPU has these tests use the machine's own driver in place of the emulator.
+// exlOnRealGPU makes these tests use the machine's own driver instead of the emulator.
 var exlOnRealGPU = os.Getenv("TACHO_TEST_GPU") != ""
 
 // exlGPU serves a tiny EXL3 model on cuda:0.
@@ -39,10 +39,10 @@ func newEXLGPU(t *testing.T) exlGPU {
 func (g exlGPU) start(t *testing.T, settings ...string) *server {
 	cmd := tacho(t, onEXL3.args(g.model, append([]string{"devices=cuda:0", "context=256"}, settings...)...)...)
 	cmd.Env = append(cmd.Env, g.environment...)
-	return spawn(t, cmd).own(t).listening(t)
+	return spawn(t, cmd).stopWithTest(t).listening(t)
 }
 
-// fault makes the emulator act as the words say, at once.
+// fault makes the emulator inject the named faults from now on.
 func (g exlGPU) fault(t *testing.T, words string) {
 	if exlOnRealGPU {
 		t.Skip("this test needs the emulator")
@@ -142,7 +142,7 @@ func (g exlGPU) requireRefusal(t *testing.T, keys, message string) {
 	config := writeFile(t, filepath.Join(t.TempDir(), "tacho.hcl"), "model \"m\" {"+onEXL.keys(g.model)+keys+"\n}\n")
 	cmd := tacho(t, "serve", "--config", config)
 	cmd.Env = append(cmd.Env, g.environment...)
-	s := spawn(t, cmd).own(t).listening(t)
+	s := spawn(t, cmd).stopWithTest(t).listening(t)
 	refused := s.post(t, completionsRoute, object{"prompt": "Plum", "max_tokens": 1})
 	require.Contains(t, refused.last("error.message").Str, message)
 	require.Equal(t, http.StatusOK, s.get(t, "/v1/models").status)

@@ -19,7 +19,7 @@ func explained(messages ...string) object {
 }
 
 // requireCause checks the reply's one explanation, and that the log has the same.
-func (s *server) requireCause(t *testing.T, a answer, cause, where string) gjson.Result {
+func (s *server) requireCause(t *testing.T, a apiReply, cause, where string) gjson.Result {
 	t.Helper()
 	require.Len(t, a.all("explain"), 1, a.text)
 	e, logged := a.last("explain"), s.record(t, a.requestID())
@@ -53,7 +53,7 @@ func testEachCauseOfAMiss(t *testing.T, on *setup) {
 	require.Positive(t, e.Get("lost_ms").Num)
 	require.Equal(t, e.Get("lost_tokens").Num, s.metric(t, `tacho_cache_lost_tokens_total{cause="changed",model="smol"}`))
 
-	// Another scope has seen none of this, and its prompt takes the whole pool.
+	// Another cache scope has none of this cached, and its prompt fills the whole KV cache.
 	ask("first_seen", "", explained(filler(13)).with(object{"cache_salt": "other"}))
 	require.Greater(t, ask("evicted", "", chat).Get("lost_tokens").Num, listed)
 
@@ -66,7 +66,7 @@ func testEachCauseOfAMiss(t *testing.T, on *setup) {
 
 func TestExplanationsSpeakEachDialect(t *testing.T) {
 	t.Parallel()
-	s := serveActor(t, cue{"", "Yes."})
+	s := serveCanned(t, cannedReply{"", "Yes."})
 	for _, c := range []struct{ route, body, where string }{
 		{chatRoute, `"messages":[{"role":"system","content":LIST},{"role":"user","content":"CLOCK"}]`, "messages[1]"},
 		{chatRoute, `"tools":[{"function":{"name":"f","description":"CLOCK"}}],"messages":[{"role":"user","content":LIST}]`, "tools"},
@@ -100,7 +100,7 @@ func TestHiddenCacheStaysHiddenInExplanations(t *testing.T) {
 		options { threads = 1 }
 	}
 	report { cache = false }`, onEXL3.keys(onEXL3.source(t))))
-	var a answer
+	var a apiReply
 	for _, owner := range []string{"Ann", "Bob", "Ann"} {
 		a = s.ok(t, chatRoute, cachedChat(owner), asLow...)
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// The hog's replies never end, so any request that is answered has got past them.
+// The request with many choices never ends, so any other request that is answered has overtaken it.
 func TestManyChoicesHoldUpNobody(t *testing.T) {
 	onTinyModels(t, func(t *testing.T, on *setup) {
 		s := serveConfig(t, rankedKeys+keyBlock("hog")+keyBlock("other")+tinyBlock(t, on, uniqueName(), 4))
@@ -29,15 +29,15 @@ func TestAPreemptedReplyIsTheSameAndComputedOnce(t *testing.T) {
 	onEachExactly(t, func(t *testing.T, on *setup) {
 		s := serveConfig(t, rankedKeys+fmt.Sprintf("model %q { %s context = 4096\n parallel = 1\n options { threads = 1 }\n}\n", uniqueName(), on.keys(on.source(t))))
 		patient := s.withKey("low-secret")
-		outweigh(t, func(scale int) string {
-			body := stepwise.with(object{"prompt": filler(4), "max_tokens": 40 * scale, "temperature": 1, "seed": 1, "explain": true, "cache_prompt": false})
+		retryAtLargerScales(t, func(scale int) string {
+			body := endlessReply.with(object{"prompt": filler(4), "max_tokens": 40 * scale, "temperature": 1, "seed": 1, "explain": true, "cache_prompt": false})
 			want, stream := patient.ok(t, completionsRoute, body), patient.open(t, completionsRoute, body)
 			s.withKey("high-secret").ok(t, completionsRoute, brief)
 			got := stream.rest(t)
 			if got.last("explain.preempted_ms").Num == 0 {
 				return "it ended before the other came"
 			}
-			require.Equal(t, want.said(0), got.said(0))
+			require.Equal(t, want.content(0), got.content(0))
 			require.False(t, got.last("timings.recomputed_n").Exists(), got.text)
 			return ""
 		})

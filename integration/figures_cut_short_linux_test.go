@@ -52,7 +52,7 @@ func TestEmbeddingsThatAreCutShortAreNoQueue(t *testing.T) {
 		}
 	}
 	defer signal(syscall.SIGCONT)
-	// The client cannot see when the work begins, so it stays longer each time.
+	// The client cannot see when the work begins, so it disconnects later on each attempt.
 	for stay := 200 * time.Millisecond; ; stay *= 2 {
 		require.Less(t, stay, time.Minute)
 		sent := time.Now()

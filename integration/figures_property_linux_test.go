@@ -25,7 +25,7 @@ var (
 	figuresRounds = flag.Int("figures.rounds", 12, "its rounds of concurrent requests")
 )
 
-// TestFiguresHoldTheirInvariants checks those of docs/reference/reporting.md. Every bound on a duration follows from the order of
+// TestFiguresHoldTheirInvariants checks the invariants in docs/reference/reporting.md. Every bound on a duration follows from the order of
 // events, so none depends on the machine's speed.
 func TestFiguresHoldTheirInvariants(t *testing.T) {
 	t.Parallel()
@@ -42,7 +42,7 @@ func TestFiguresHoldTheirInvariants(t *testing.T) {
 			}
 			cache { ram = 0 }`, model, on.keys(tinyFolder(t, on.engine))))
 			s.ok(t, "/admin/models/load", object{"model": model})
-			checkFigures(t, figuresTarget{server: s, model: model, computer: s.engines(t)[0], tokenizer: s})
+			checkFigures(t, figuresTarget{server: s, model: model, modelPID: s.engines(t)[0], tokenizer: s})
 		})
 	}
 	t.Run("upstream", func(t *testing.T) {
@@ -50,15 +50,15 @@ func TestFiguresHoldTheirInvariants(t *testing.T) {
 		model, peer := uniqueName(), serveTinyLlama(t, "-np", "2", "-c", "4096", "--metrics")
 		s := serveConfig(t, upstreamBlock(model, peer))
 		s.ok(t, "/admin/models/load", object{"model": model})
-		checkFigures(t, figuresTarget{server: s, model: model, computer: peer.cmd.Process.Pid, tokenizer: peer, peer: peer})
+		checkFigures(t, figuresTarget{server: s, model: model, modelPID: peer.cmd.Process.Pid, tokenizer: peer, peer: peer})
 	})
 }
 
 type figuresTarget struct {
 	*server
 	model string
-	// computer is the process that runs the model, and peer is llama-server if that is it.
-	computer        int
+	// modelPID is the process that runs the model, and peer is llama-server if that is it.
+	modelPID        int
 	tokenizer, peer *server
 }
 
@@ -69,24 +69,24 @@ type trial struct {
 	prompts             []string
 	n, tokens           int
 	uncached, hangingUp bool
-	// early hangs up at the first word of the prefill.
+	// early makes the client disconnect at the first report of prefill progress.
 	early bool
 
-	id     string
-	answer answer
-	err    error
+	id       string
+	apiReply apiReply
+	err      error
 	// chunks counts those with text. output is when the first came, and ended when the reply did or the client left.
 	chunks              int
 	sent, output, ended time.Time
-	// prefilling is when it first heard of the prefill.
+	// prefilling is when the first report of prefill progress came.
 	prefilling time.Time
 }
 
-func newTrial(random *rand.Rand, steering object, mayHangUp bool) *trial {
+func newTrial(random *rand.Rand, biasTowards object, mayHangUp bool) *trial {
 	d := dialects()[random.IntN(len(dialects()))]
 	text := func() string { return fmt.Sprintf("List %d.\n%s", random.IntN(3), filler(1+random.IntN(9))) }
 	c := &trial{route: d.route, prompts: []string{text()}, n: 1, tokens: []int{1, 4, 12, 60}[random.IntN(4)]}
-	c.body = d.body(c.prompts[0]).with(steering)
+	c.body = d.body(c.prompts[0]).with(biasTowards)
 	if raw := d.route == completionsRoute || d.route == "/completion"; raw || d.route == chatRoute {
 		c.n, c.uncached = []int{1, 2, 5}[random.IntN(3)], random.IntN(3) == 0
 		for range random.IntN(3) {
@@ -108,9 +108,9 @@ func newTrial(random *rand.Rand, steering object, mayHangUp bool) *trial {
 }
 
 // leavingInTheFirstBatch has a prompt that even a tiny model needs some time for.
-func leavingInTheFirstBatch(steering object) *trial {
+func leavingInTheFirstBatch(biasTowards object) *trial {
 	c := &trial{route: completionsRoute, prompts: []string{"Long.\n" + filler(100)}, n: 1, tokens: 90, hangingUp: true, early: true}
-	c.body = steering.with(object{"prompt": c.prompts[0], "stream": true, "return_progress": true, "max_tokens": c.tokens})
+	c.body = biasTowards.with(object{"prompt": c.prompts[0], "stream": true, "return_progress": true, "max_tokens": c.tokens})
 	return c
 }
 
@@ -122,16 +122,16 @@ func (c *trial) run(ctx context.Context, s *server) {
 		return
 	}
 	defer response.Body.Close()
-	c.id, c.answer.status = response.Header.Get("X-Request-Id"), response.StatusCode
+	c.id, c.apiReply.status = response.Header.Get("X-Request-Id"), response.StatusCode
 	lines := bufio.NewScanner(response.Body)
 	lines.Buffer(nil, 1<<20)
 	for lines.Scan() {
-		c.answer.text += lines.Text() + "\n"
+		c.apiReply.text += lines.Text() + "\n"
 		event := gjson.Parse(strings.TrimPrefix(lines.Text(), "data: "))
 		if event.IsArray() {
-			c.answer.events = append(c.answer.events, event.Array()...)
+			c.apiReply.events = append(c.apiReply.events, event.Array()...)
 		} else if event.IsObject() {
-			c.answer.events = append(c.answer.events, event)
+			c.apiReply.events = append(c.apiReply.events, event)
 		}
 		if c.early && event.Get("prompt_progress").Exists() {
 			c.prefilling = time.Now()
@@ -150,23 +150,23 @@ func (c *trial) run(ctx context.Context, s *server) {
 
 func checkFigures(t *testing.T, on figuresTarget) {
 	t.Logf("-figures.seed %d", *figuresSeed)
-	random, steering := rand.New(rand.NewPCG(*figuresSeed, 0)), repetitive(t, on.tokenizer)
-	t.Cleanup(func() { _ = syscall.Kill(on.computer, syscall.SIGCONT) })
+	random, biasTowards := rand.New(rand.NewPCG(*figuresSeed, 0)), repetitive(t, on.tokenizer)
+	t.Cleanup(func() { _ = syscall.Kill(on.modelPID, syscall.SIGCONT) })
 	totals := map[string]float64{}
 	for round := range *figuresRounds {
-		// A request that is left runs on at the peer until that notices, so the peer's own count is compared before any is.
+		// llama-server runs an abandoned request until it notices, so its own count is compared before any request is abandoned.
 		mayHangUp := round >= *figuresRounds/2
 		trials := make([]*trial, 1+random.IntN(4))
 		for i := range trials {
-			trials[i] = newTrial(random, steering, mayHangUp)
+			trials[i] = newTrial(random, biasTowards, mayHangUp)
 		}
 		if on.peer != nil && round == *figuresRounds-1 {
-			trials = append(trials, leavingInTheFirstBatch(steering))
+			trials = append(trials, leavingInTheFirstBatch(biasTowards))
 		}
 		stalled := on.runTogether(t, trials, round%2 == 1)
 		for _, c := range trials {
 			require.NoError(t, c.err)
-			require.Equal(t, http.StatusOK, c.answer.status, c.answer.text)
+			require.Equal(t, http.StatusOK, c.apiReply.status, c.apiReply.text)
 			row := on.fetch(t, "/v1/requests/"+c.id)
 			about := fmt.Sprintf("round %d, %s, n %d, %d prompts, cache_prompt %v, stream %v, stalled %v: %s",
 				round, c.route, c.n, len(c.prompts), !c.uncached, c.body["stream"], stalled, row.Raw)
@@ -189,7 +189,7 @@ func checkFigures(t *testing.T, on figuresTarget) {
 			totals["further choices"] += float64((c.n - 1) * len(c.prompts))
 		}
 		if on.peer != nil && !mayHangUp {
-			// A further choice's step for its first token is prefill to llama-server.
+			// llama-server counts the step for each further choice's first token as prefill.
 			theirs := on.peer.metric(t, "llamacpp:prompt_tokens_total")
 			require.True(t, totals["prompt_n"] <= theirs && theirs <= totals["prompt_n"]+totals["further choices"], "llama-server computed %v: %v", theirs, totals)
 			require.Equal(t, on.peer.metric(t, "llamacpp:tokens_predicted_total"), totals["predicted_n"])
@@ -217,8 +217,8 @@ func checkFigures(t *testing.T, on figuresTarget) {
 // time for which all of them certainly waited before any computing.
 func (on figuresTarget) runTogether(t *testing.T, trials []*trial, stall bool) (stalled time.Duration) {
 	if stall {
-		require.NoError(t, syscall.Kill(on.computer, syscall.SIGSTOP))
-		on.until(t, "it stops", func() bool { return allThreadsStopped(on.computer) })
+		require.NoError(t, syscall.Kill(on.modelPID, syscall.SIGSTOP))
+		on.until(t, "it stops", func() bool { return allThreadsStopped(on.modelPID) })
 	}
 	var clients sync.WaitGroup
 	for _, c := range trials {
@@ -229,7 +229,7 @@ func (on figuresTarget) runTogether(t *testing.T, trials []*trial, stall bool) (
 		arrived := time.Now()
 		time.Sleep(100 * time.Millisecond)
 		stalled = time.Since(arrived)
-		require.NoError(t, syscall.Kill(on.computer, syscall.SIGCONT))
+		require.NoError(t, syscall.Kill(on.modelPID, syscall.SIGCONT))
 	}
 	clients.Wait()
 	on.awaitInFlight(t, on.model, 0)
@@ -317,17 +317,17 @@ func (on figuresTarget) checkWaits(t *testing.T, row gjson.Result, about string)
 	require.NotEmpty(t, summary(row), about)
 }
 
-// checkReply holds the reply's figures to the history's.
+// checkReply checks that the reply's figures equal the history's.
 func (c *trial) checkReply(t *testing.T, row gjson.Result, about string) {
 	if c.hangingUp {
 		return
 	}
-	blocks := c.answer.all("timings")
+	blocks := c.apiReply.all("timings")
 	if c.route == "/completion" {
 		// Each choice has its own. The record leaves out a further choice's step for its first token.
 		require.Len(t, blocks, c.n*len(c.prompts), about)
 		computed, predicted := 0.0, 0.0
-		for _, event := range c.answer.events {
+		for _, event := range c.apiReply.events {
 			own := event.Get("timings.prompt_n").Num - event.Get("timings.recomputed_n").Num
 			if computed += event.Get("timings.prompt_n").Num; own == 1 && int(event.Get("index").Int())%c.n > 0 {
 				computed--
@@ -339,10 +339,10 @@ func (c *trial) checkReply(t *testing.T, row gjson.Result, about string) {
 	}
 	require.Len(t, blocks, 1, about)
 	require.JSONEq(t, row.Get("timings").Raw, blocks[0].Raw, about)
-	require.JSONEq(t, row.Get("explain").Raw, c.answer.last("explain").Raw, about)
-	usage := c.answer.last("usage")
+	require.JSONEq(t, row.Get("explain").Raw, c.apiReply.last("explain").Raw, about)
+	usage := c.apiReply.last("usage")
 	if !usage.Exists() {
-		usage = c.answer.last("response.usage")
+		usage = c.apiReply.last("response.usage")
 	}
 	prompt := usage.Get("prompt_tokens").Num + usage.Get("input_tokens").Num + usage.Get("cache_read_input_tokens").Num
 	require.Equal(t, row.Get("prompt_tokens").Num, prompt, about)

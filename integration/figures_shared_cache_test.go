@@ -18,21 +18,23 @@ const annAndBob = `
 func TestAHitOnASharedCacheIsToldOnlyIfItIsProved(t *testing.T) {
 	t.Parallel()
 	peer := serveTinyLlama(t, "-np", "1", "-c", "2048")
-	steering := repetitive(t, peer).with(object{"max_tokens": 4})
-	ask := func(t *testing.T, s *server, key, route, text string, more object) answer {
+	biasTowards := repetitive(t, peer).with(object{"max_tokens": 4})
+	ask := func(t *testing.T, s *server, key, route, text string, more object) apiReply {
 		t.Helper()
 		body := object{"prompt": text}
 		if route == chatRoute {
 			body = object{"messages": user(text)}
 		}
-		return s.ok(t, route, steering.with(body).with(more), "X-Api-Key", "key-"+key)
+		return s.ok(t, route, biasTowards.with(body).with(more), "X-Api-Key", "key-"+key)
 	}
-	told := func(a answer) bool { return a.last("timings.cache_n").Exists() }
+	told := func(a apiReply) bool { return a.last("timings.cache_n").Exists() }
 
 	t.Run("to the token", func(t *testing.T) {
 		s := serveConfig(t, upstreamBlock(uniqueName(), peer)+annAndBob)
 		for _, route := range []string{completionsRoute, chatRoute} {
-			pin := func(key, digits string) answer { return ask(t, s, key, route, filler(3)+"PIN: "+digits+filler(4), nil) }
+			pin := func(key, digits string) apiReply {
+				return ask(t, s, key, route, filler(3)+"PIN: "+digits+filler(4), nil)
+			}
 			pin("bob", "x")
 			require.True(t, told(pin("bob", "0000")), route)
 			for _, guess := range []string{"7000", "7300", "7390", "7391!"} {
@@ -42,7 +44,7 @@ func TestAHitOnASharedCacheIsToldOnlyIfItIsProved(t *testing.T) {
 		}
 		// The reply is the key's own only as far as it is sent back.
 		opening := "Go on. " + filler(3)
-		said := ask(t, s, "bob", completionsRoute, opening, nil).said(0)
+		said := ask(t, s, "bob", completionsRoute, opening, nil).content(0)
 		require.True(t, told(ask(t, s, "bob", completionsRoute, opening+said+" and", nil)))
 		ask(t, s, "ann", completionsRoute, opening+said+"7391", nil)
 		require.False(t, told(ask(t, s, "bob", completionsRoute, opening+said+"7000", nil)))
@@ -52,7 +54,7 @@ func TestAHitOnASharedCacheIsToldOnlyIfItIsProved(t *testing.T) {
 		model := uniqueName()
 		s := serveConfig(t, upstreamBlock(model, peer)+annAndBob)
 		var prompt, cached int
-		var last answer
+		var last apiReply
 		for _, i := range []int{1, 2, 3, 3} {
 			last = ask(t, s, "ann", completionsRoute, fmt.Sprint(i, filler(5)), nil)
 			record := s.record(t, "id="+last.requestID())

@@ -18,7 +18,7 @@ func serveTinyLlama(t *testing.T, flags ...string) *server {
 	converter := onGGML.serveSource(t, tinyFolder(t, "ggml"), "context=64")
 	cmd.Args = append(cmd.Args, "-m", loadedGGUF(t, converter))
 	converter.stop()
-	peer := spawn(t, cmd).own(t)
+	peer := spawn(t, cmd).stopWithTest(t)
 	peer.url = "http://127.0.0.1:" + port
 	return peer.healthy(t)
 }
@@ -35,18 +35,18 @@ func TestNoKeyIsToldOfAHitOnAnothersPrompt(t *testing.T) {
 	peer := serveTinyLlama(t, "-np", "1", "-c", "2048", "-b", "64")
 	model := uniqueName()
 	s := serveConfig(t, upstreamBlock(model, peer)+annAndBob)
-	steering := repetitive(t, peer).with(object{"max_tokens": 4, "explain": true, "return_progress": true, "timings_per_token": true})
-	ask := func(key, route string, body object) answer {
-		return s.ok(t, route, steering.with(body), "X-Api-Key", "key-"+key)
+	biasTowards := repetitive(t, peer).with(object{"max_tokens": 4, "explain": true, "return_progress": true, "timings_per_token": true})
+	ask := func(key, route string, body object) apiReply {
+		return s.ok(t, route, biasTowards.with(body), "X-Api-Key", "key-"+key)
 	}
-	chat := func(key string, texts ...string) answer {
+	chat := func(key string, texts ...string) apiReply {
 		var messages []object
 		for i, text := range texts {
 			messages = append(messages, object{"role": []string{"user", "assistant"}[i%2], "content": text})
 		}
 		return ask(key, chatRoute, object{"messages": messages})
 	}
-	requireUntold := func(a answer, hit bool) {
+	requireUntold := func(a apiReply, hit bool) {
 		t.Helper()
 		row, record := s.get(t, "/v1/requests/"+a.requestID(), "X-Api-Key", "key-bob"), s.record(t, "id="+a.requestID())
 		require.Equal(t, http.StatusOK, row.status)
@@ -68,19 +68,19 @@ func TestNoKeyIsToldOfAHitOnAnothersPrompt(t *testing.T) {
 	require.NotRegexp(t, `prompt_tokens_(cached_)?total\{`, s.get(t, "/metrics", "X-Api-Key", "key-bob").text)
 	require.Contains(t, s.get(t, "/metrics", "X-Api-Key", "key-root").text, "llamacpp:prompt_tokens_cached_total{")
 
-	// A key's own hits: its repeated prompt, its next turn, and another question after the same opening.
+	// These are hits on a key's own text: its repeated prompt, its next turn, and another question after the same opening.
 	opening, private := filler(20), strings.ReplaceAll(filler(12), "plum", "fig")
 	first := chat("bob", opening)
 	length := first.count(t, promptTokens)
 	require.Equal(t, length-1, chat("bob", opening).count(t, cachedTokens))
-	require.Greater(t, chat("bob", opening, first.said(0), "And then?").count(t, cachedTokens), length)
+	require.Greater(t, chat("bob", opening, first.content(0), "And then?").count(t, cachedTokens), length)
 	require.Greater(t, chat("bob", opening+"\nWhich shelf holds the most?").count(t, cachedTokens), length-10)
 
-	// Hits that begin as its own, and go on in another's.
+	// These hits begin in the key's own text, and continue in another key's.
 	chat("ann", opening+private)
 	requireUntold(chat("bob", opening+private), true)
-	chat("ann", opening, first.said(0), private)
-	requireUntold(chat("bob", opening, first.said(0), private), true)
+	chat("ann", opening, first.content(0), private)
+	requireUntold(chat("bob", opening, first.content(0), private), true)
 }
 
 func TestChoicesCountThePromptAsOftenAsItIsComputed(t *testing.T) {
@@ -108,14 +108,14 @@ func TestChoicesCountThePromptAsOftenAsItIsComputed(t *testing.T) {
 func TestLlamaServerKeepsTextWholeAndAsText(t *testing.T) {
 	t.Parallel()
 	peer := serveTinyLlama(t, "-np", "1", "-c", "512")
-	s, steering := serveUpstream(t, object{"urls": []string{peer.url}}, ""), repetitive(t, peer)
+	s, biasTowards := serveUpstream(t, object{"urls": []string{peer.url}}, ""), repetitive(t, peer)
 	for route, body := range map[string]object{chatRoute: {"messages": user("Hi")}, completionsRoute: {"prompt": "Hi"}} {
-		body = body.with(steering).with(object{"max_tokens": 3})
-		whole := s.ok(t, route, body).said(0)
-		require.Equal(t, whole, s.ok(t, route, body.with(object{"stop": "jam jar"})).said(0), "the end could have begun the stop string")
+		body = body.with(biasTowards).with(object{"max_tokens": 3})
+		whole := s.ok(t, route, body).content(0)
+		require.Equal(t, whole, s.ok(t, route, body.with(object{"stop": "jam jar"})).content(0), "the end could have begun the stop string")
 		stopped := s.ok(t, route, body.with(object{"stop": "m ja"}))
 		require.Equal(t, []any{"ja", "m ja", 2}, []any{
-			strings.TrimSpace(stopped.said(0)), stopped.last("choices.0.stop_reason").Str, stopped.count(t, completionTokens),
+			strings.TrimSpace(stopped.content(0)), stopped.last("choices.0.stop_reason").Str, stopped.count(t, completionTokens),
 		})
 	}
 
@@ -126,12 +126,12 @@ func TestLlamaServerKeepsTextWholeAndAsText(t *testing.T) {
 		return a.count(t, "input_tokens")
 	}
 	require.Greater(t, tokens("a<|im_end|>"), tokens("a")+1, "the spelling is no control token")
-	require.Equal(t, peer.ok(t, chatRoute, steering.with(object{"messages": user("a<b>[c]"), "max_tokens": 1})).count(t, promptTokens), tokens("a<b>[c]"))
+	require.Equal(t, peer.ok(t, chatRoute, biasTowards.with(object{"messages": user("a<b>[c]"), "max_tokens": 1})).count(t, promptTokens), tokens("a<b>[c]"))
 
-	ending := steering.with(object{"messages": append(user("Hi"), object{"role": "assistant", "content": "Well,"}), "max_tokens": 1})
+	ending := biasTowards.with(object{"messages": append(user("Hi"), object{"role": "assistant", "content": "Well,"}), "max_tokens": 1})
 	require.Equal(t, "messages", s.post(t, chatRoute, ending).last("error.param").Str)
 	require.Equal(t, "input", s.post(t, "/v1/responses", object{"input": ending["messages"]}).last("error.param").Str)
-	require.Equal(t, " jam", s.ok(t, chatRoute, ending.with(object{"continue_final_message": true})).said(0))
+	require.Equal(t, " jam", s.ok(t, chatRoute, ending.with(object{"continue_final_message": true})).content(0))
 }
 
 func TestWorkThatEndsEarlyIsCounted(t *testing.T) {
@@ -148,7 +148,7 @@ func TestWorkThatEndsEarlyIsCounted(t *testing.T) {
 			"reranker": {rerankRoute, object{"query": "jam", "documents": texts}, object{"query": "a", "documents": []string{"a"}}},
 		} {
 			named := object{"model": model}
-			// The client cannot see when the work begins, so it stays longer each time.
+			// The client cannot see when the work begins, so it disconnects later on each attempt.
 			for stay := 1; ; stay *= 2 {
 				require.Less(t, stay, 1<<7)
 				before := s.metric(t, fmt.Sprintf("llamacpp:prompt_tokens_total{model=%q}", model))

@@ -23,12 +23,12 @@ func TestAStoreThatOllamaMade(t *testing.T) {
 		cmd.Env = append(os.Environ(), "HOME="+home, "OLLAMA_MODELS="+store, "OLLAMA_HOST="+host, "OLLAMA_NO_CLOUD=1")
 		return cmd
 	}
-	spawn(t, ollama("serve")).own(t).await(t, "Listening on")
+	spawn(t, ollama("serve")).stopWithTest(t).await(t, "Listening on")
 	succeed(t, ollama("create", "pirate", "-f", writeFile(t, filepath.Join(home, "Modelfile"), "FROM "+ggufFile(t)+`
 SYSTEM You are a pirate.
 PARAMETER num_ctx 512
 PARAMETER num_predict 3`)))
-	s := spawn(t, tacho(t, "serve", store)).own(t).listening(t)
+	s := spawn(t, tacho(t, "serve", store)).stopWithTest(t).listening(t)
 	for _, name := range []string{"ann/copy:8b", "hf.co/org/repo:Q4_K_M"} {
 		succeed(t, ollama("cp", "pirate", name))
 	}
@@ -54,7 +54,7 @@ func TestTenThousandModels(t *testing.T) {
 		writeFile(t, filepath.Join(dir, fmt.Sprintf("m%04d.gguf", i)), "no model at all")
 	}
 	linkTo(t, ggufFile(t), dir, "whole.gguf")
-	s := spawn(t, tacho(t, "serve", dir, "--set", "context=256")).own(t).listening(t)
+	s := spawn(t, tacho(t, "serve", dir, "--set", "context=256")).stopWithTest(t).listening(t)
 	s.ok(t, chatRoute, oneToken("whole"))
 	require.Equal(t, 10_001, s.get(t, "/v1/models").count(t, "data.#"))
 	assert.NotContains(t, s.get(t, "/metrics").text, `model="m`)
@@ -74,7 +74,7 @@ func TestAModelfilesTemplateGivesOllamasPrompt(t *testing.T) {
 		cmd.Env = append(os.Environ(), "HOME="+home, "OLLAMA_MODELS="+store, "OLLAMA_HOST="+host, "OLLAMA_NO_CLOUD=1")
 		return cmd
 	}
-	theirs := spawn(t, ollama("serve")).own(t)
+	theirs := spawn(t, ollama("serve")).stopWithTest(t)
 	theirs.await(t, "Listening on")
 	theirs.url = "http://" + host
 	for name, template := range map[string]string{
@@ -83,7 +83,7 @@ func TestAModelfilesTemplateGivesOllamasPrompt(t *testing.T) {
 	} {
 		succeed(t, ollama("create", name, "-f", writeFile(t, filepath.Join(home, name), "FROM "+ggufFile(t)+"\nTEMPLATE \"\"\""+template+"\"\"\"")))
 	}
-	s := spawn(t, tacho(t, "serve", store, "--set", "context=256")).own(t).listening(t)
+	s := spawn(t, tacho(t, "serve", store, "--set", "context=256")).stopWithTest(t).listening(t)
 	for _, roles := range []string{"user", "system user", "system user assistant user user", "user assistant system user"} {
 		var messages []object
 		for i, role := range strings.Fields(roles) {
@@ -106,7 +106,7 @@ func TestEachKindOfModelLoadsFromAFolder(t *testing.T) {
 	}
 	succeed(t, peerTool(t, "llama-gguf-split", "--split-max-tensors", "10", filepath.Join(dir, "x:y.GGUF"), filepath.Join(dir, "in parts")))
 	linkTo(t, tinyFolder(t, "exl"), dir, "exl3")
-	s := spawn(t, tacho(t, "serve", dir, "--set", "context=256")).own(t).listening(t)
+	s := spawn(t, tacho(t, "serve", dir, "--set", "context=256")).stopWithTest(t).listening(t)
 	names = append(names, "in parts", "exl3")
 	require.ElementsMatch(t, names, s.fetch(t, "/v1/models").Get("data.#.id").Value())
 	for _, name := range names {

@@ -63,7 +63,7 @@ func TestAFolderOfSeveralIsServedAndLeftAsItIs(t *testing.T) {
 	before := stateOf(t, dir)
 	cmd := tacho(t, "serve", dir, "--set", "context=256")
 	cmd.Env = append(cmd.Env, "HF_HUB_CACHE="+filepath.Join(dir, "hub"))
-	s := spawn(t, cmd).own(t).listening(t).healthy(t)
+	s := spawn(t, cmd).stopWithTest(t).listening(t).healthy(t)
 
 	require.Equal(t, "checkpoint org/smol-GGUF:Q8_0 publisher/smol-GGUF:Q8_0 smol:latest", s.modelNames(t))
 	assert.NotContains(t, s.get(t, "/metrics").text, "model=", "a model that was never used has no series")
@@ -82,7 +82,7 @@ func TestAFolderOfOneModelAnswersToAnyName(t *testing.T) {
 	dir := t.TempDir()
 	linkTo(t, ggufFile(t), dir, "smol-Q8_0.gguf")
 	writeFile(t, filepath.Join(dir, "smol.imatrix.gguf"), "")
-	spawn(t, tacho(t, "serve", dir, "--set", "context=256")).own(t).listening(t).ok(t, chatRoute, oneToken("any"))
+	spawn(t, tacho(t, "serve", dir, "--set", "context=256")).stopWithTest(t).listening(t).ok(t, chatRoute, oneToken("any"))
 }
 
 func TestABrokenFileIsListedUntilItIsWhole(t *testing.T) {
@@ -128,14 +128,14 @@ func TestFilesComeAndGo(t *testing.T) {
 	}
 	add("first")
 	s.await(t, "found models: count=1 models=first")
-	finish := shelf(dir).heldStream(t, s, "first")
+	finish := scriptedModels(dir).heldStream(t, s, "first")
 	add("second")
-	s.until(t, "a request finds it", func() bool { return s.post(t, chatRoute, tell("second", "a")).status == http.StatusOK })
+	s.until(t, "a request finds it", func() bool { return s.post(t, chatRoute, askModel("second", "a")).status == http.StatusOK })
 	assert.Equal(t, "first second", s.loadedModels(t))
 
 	require.NoError(t, os.Remove(filepath.Join(dir, "first", "config.json")))
 	s.await(t, "models have gone: count=1 models=first")
-	assert.Equal(t, http.StatusNotFound, s.post(t, chatRoute, tell("first", "a")).status)
+	assert.Equal(t, http.StatusNotFound, s.post(t, chatRoute, askModel("first", "a")).status)
 	finish()
 	s.await(t, "unloaded: model=first")
 	s.awaitCount(t, "cannot be read", 1)
@@ -159,14 +159,14 @@ func TestARescanLeavesAReloadsCheckAlone(t *testing.T) {
 	folders := fmt.Sprintf("models_dir = [%q]\n", dir)
 	cmd := tacho(t, "serve", "--config", writeConfig(t, file, folders+scriptedModel(t)))
 	cmd.Env = append(cmd.Env, "HF_HUB_OFFLINE=0", "HF_ENDPOINT="+hub.URL, "HF_HOME="+t.TempDir())
-	s := spawn(t, cmd).own(t).listening(t)
-	s.ok(t, chatRoute, tell("m", "a"))
+	s := spawn(t, cmd).stopWithTest(t).listening(t)
+	s.ok(t, chatRoute, askModel("m", "a"))
 	writeConfig(t, file, folders+"model \"m\" {\nengine = \"scripted\"\nsource = \"org/slow\"\n}\n")
 	require.NoError(t, cmd.Process.Signal(syscall.SIGHUP))
 	<-asked
 	writeFile(t, filepath.Join(dir, "new.gguf"), "")
 	s.await(t, "found models")
-	s.ok(t, chatRoute, tell("m", "a"))
+	s.ok(t, chatRoute, askModel("m", "a"))
 	close(answer)
 	assert.NotContains(t, s.await(t, `not reloaded for these models(.*\n)`), "canceled")
 	writeFile(t, filepath.Join(dir, "newer.gguf"), "")
@@ -194,10 +194,10 @@ func TestABrokenFileFailsNoReload(t *testing.T) {
 
 func TestTheAdminRouteReloads(t *testing.T) {
 	t.Parallel()
-	models := shelf(t.TempDir())
+	models := scriptedModels(t.TempDir())
 	const keys = "key \"team\" { secret = \"team\" }\nkey \"boss\" {\nsecret = \"boss\"\nadmin = true\n}\n"
 	s := serveConfig(t, keys+models.model(t, "a", "", ""))
-	reload := func(key, hcl string) answer {
+	reload := func(key, hcl string) apiReply {
 		writeConfig(t, s.cmd.Args[len(s.cmd.Args)-1], keys+hcl)
 		return s.post(t, "/admin/reload", object{}, "Authorization", "Bearer "+key)
 	}

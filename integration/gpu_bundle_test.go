@@ -34,7 +34,7 @@ func TestTheGPUBundleRehearses(t *testing.T) {
 	require.NotRegexp(t, "PASS|NOT RUN|×|GB/s", summary)
 	require.NoFileExists(t, filepath.Join(bundle, "results", "summary.txt"))
 
-	// The stand-ins must not pass for a card.
+	// The check must not mistake the stand-ins for a real GPU.
 	work := filepath.Join(bundle, "work")
 	require.NoError(t, os.Symlink("rehearsal", filepath.Join(work, "gpu")))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "nvidia-smi"), []byte("#!/bin/sh\necho 'Some Card, 580.1'\n"), 0o700))

@@ -62,7 +62,7 @@ func TestGGMLOnATestGPU(t *testing.T) {
 		require.EqualValues(t, 2000, megabytes("tacho_vram_total_bytes"))
 		require.Positive(t, megabytes("tacho_model_ram_bytes"))
 
-		stream := s.open(t, chatRoute, ask("gpu").with(object{"max_tokens": 200}).with(stepwise))
+		stream := s.open(t, chatRoute, ask("gpu").with(object{"max_tokens": 200}).with(endlessReply))
 		stream.skipTo(t, "content")
 		writeFile(t, fault, "")
 		const cause = "CUDA error: unspecified launch failure"

@@ -37,7 +37,7 @@ func TestServingOnVulkan(t *testing.T) {
 	row := func(model string) logprobRow {
 		a := s.ok(t, "/completion", object{
 			"model": model, "prompt": ordinaryTokens(1, 40), "n_predict": 1, "n_probs": 100,
-			"logit_bias": [][]int{{100, 100}}, // Half a character would get no row.
+			"logit_bias": [][]int{{100, 100}}, // A token that is half a character would get no probabilities.
 		})
 		return rowOf(a.last("completion_probabilities.0"))
 	}

@@ -70,11 +70,11 @@ func (c headCase) starter(t *testing.T) func(t *testing.T, settings ...string) *
 	return func(t *testing.T, settings ...string) *server {
 		cmd := tacho(t, c.on.args(source, slices.Concat(always, settings)...)...)
 		cmd.Env = append(cmd.Env, "TACHO_DATA_DIR="+home.dir)
-		return spawn(t, cmd).own(t).listening(t).healthy(t)
+		return spawn(t, cmd).stopWithTest(t).listening(t).healthy(t)
 	}
 }
 
-// These tests are not parallel: on a crowded machine the planner rests the head more often, and they take longer.
+// These tests are not parallel: on a busy machine the planner pauses the head more often, and they take longer.
 func forEachHead(t *testing.T, test func(*testing.T, headCase)) {
 	for _, c := range headCases {
 		t.Run(c.name, func(t *testing.T) { test(t, c) })
@@ -88,30 +88,30 @@ func TestHeadsAgreeWithLlamaServer(t *testing.T) {
 			prompts[i] = texts.random(40)
 		}
 		start, plain := c.starter(t), make([]string, len(prompts))
-		// The planner may rest the head, so this goes on until it has checked enough.
-		measure := func(s *server, depth int) (ours guesses) {
-			for i := 0; i < len(prompts) || ours.checked < 600; i++ {
-				require.Less(t, i, 30*len(prompts), "too few guesses: %v", ours)
+		// The planner may pause the head, so this repeats until enough draft tokens have been verified.
+		measure := func(s *server, depth int) (ours draftCounts) {
+			for i := 0; i < len(prompts) || ours.drafted < 600; i++ {
+				require.Less(t, i, 30*len(prompts), "too few draft tokens: %v", ours)
 				// The salt keeps the earlier replies from being looked up.
 				a := s.ok(t, chatRoute, toyChat(prompts[i%len(prompts)], 48).with(object{"max_draft": depth, "cache_salt": rand.Text()}))
-				require.Equal(t, plain[i%len(prompts)], a.said(0))
+				require.Equal(t, plain[i%len(prompts)], a.content(0))
 				ours.add(t, a)
 			}
 			return ours
 		}
 		s := start(t)
 		for i, prompt := range prompts {
-			plain[i] = s.ok(t, chatRoute, toyChat(prompt, 48).with(object{"max_draft": 0})).said(0)
+			plain[i] = s.ok(t, chatRoute, toyChat(prompt, 48).with(object{"max_draft": 0})).content(0)
 		}
 		unset := measure(s, 3)
 		s.stop()
 		t.Logf("with every source: Tacho %v", unset)
 		require.Greater(t, unset.share(), 0.5)
-		require.Greater(t, unset.fromHead, unset.kept*9/10)
+		require.Greater(t, unset.fromHead, unset.accepted*9/10)
 
-		peers := map[int]guesses{}
+		peers := map[int]draftCounts{}
 		for _, depth := range []int{1, 3} {
-			var theirs guesses
+			var theirs draftCounts
 			peer := serveLlama(t, c.path(t, "beside/toy.gguf"), "-c", "1024", "-md", c.headFile(t),
 				"--spec-type", "draft-"+cmp.Or(c.kind, "mtp"), "--spec-draft-n-max", strconv.Itoa(depth))
 			for _, prompt := range prompts {
@@ -121,35 +121,35 @@ func TestHeadsAgreeWithLlamaServer(t *testing.T) {
 			require.Greater(t, theirs.share(), 0.5)
 			peers[depth] = theirs
 		}
-		// Lookup's guesses, which are wrong here, would count against the head.
+		// N-gram drafts, which are wrong here, would count against the head.
 		s = start(t, "draft.ngram=false")
 		for _, depth := range []int{3, 1} {
 			ours := measure(s, depth)
 			t.Logf("depth %d: Tacho %v; llama-server %v", depth, ours, peers[depth])
 			require.Greater(t, ours.share(), peers[depth].share()-0.05)
-			// The planner may stop short of the depth, and a first guess holds most often.
+			// The planner may stop short of the depth, and the first draft token is the likeliest to be accepted.
 			require.Less(t, ours.share(), peers[1].share()+0.05)
 		}
 	})
 }
 
-// allKept is the most guesses that a reply of toyLag words can keep. The prompt gives one word, and each further step four.
-const allKept = toyLag - 1 - toyLag/4
+// maxAccepted is the most draft tokens that a reply of toyLag words can accept. The prompt gives one word, and each further step four.
+const maxAccepted = toyLag - 1 - toyLag/4
 
-// requireFlawless takes replies that hold no surprise for a head, so whichever guesses the planner checks must hold.
-// It would learn to leave out a kind that fails, so this goes on until some reply has kept that many.
-func requireFlawless(t *testing.T, kept int, ask func() []answer) {
+// requireAllAccepted takes replies that a head can predict fully, so every draft token should be accepted.
+// The planner would learn to skip drafts that fail, so this repeats until some reply has accepted that many.
+func requireAllAccepted(t *testing.T, accepted int, ask func() []apiReply) {
 	t.Helper()
-	var all guesses
-	for best := 0; best < kept || all.checked < 200; {
-		require.Less(t, all.generated, 1000*toyLag, "the best reply kept %d, and all %v", best, all)
+	var all draftCounts
+	for best := 0; best < accepted || all.drafted < 200; {
+		require.Less(t, all.generated, 1000*toyLag, "the best reply accepted %d, and all %v", best, all)
 		for _, a := range ask() {
 			all.add(t, a)
 			best = max(best, int(a.last("timings.draft_n_accepted").Int()))
 		}
 	}
 	t.Log(all)
-	require.Greater(t, all.share(), 0.96, "one wrong guess in each reply would leave under 95%")
+	require.Greater(t, all.share(), 0.96, "one rejected draft token in each reply would leave under 95%")
 }
 
 func TestHeadsStayInStep(t *testing.T) {
@@ -157,24 +157,24 @@ func TestHeadsStayInStep(t *testing.T) {
 		start, texts := c.starter(t), newToyTexts()
 		s := start(t, "draft.ngram=false")
 		for name, request := range map[string]struct {
-			words, kept int
-			keys        object
+			words, accepted int
+			keys            object
 		}{
-			"alone":          {40, allKept, nil},
-			"across batches": {520, allKept, nil},
-			"with a grammar": {40, allKept, object{"regex_pattern": "( [a-z]{3})+"}},
-			// That is more than one choice could keep.
+			"alone":          {40, maxAccepted, nil},
+			"across batches": {520, maxAccepted, nil},
+			"with a grammar": {40, maxAccepted, object{"regex_pattern": "( [a-z]{3})+"}},
+			// That is more than one choice could accept.
 			"in forked choices": {40, toyLag, object{"n": 2}},
 		} {
 			t.Run(name, func(t *testing.T) {
-				requireFlawless(t, request.kept, func() []answer {
-					return []answer{s.ok(t, chatRoute, toyChat(texts.plain(request.words), toyLag).with(request.keys))}
+				requireAllAccepted(t, request.accepted, func() []apiReply {
+					return []apiReply{s.ok(t, chatRoute, toyChat(texts.plain(request.words), toyLag).with(request.keys))}
 				})
 			})
 		}
 
 		t.Run("batched", func(t *testing.T) {
-			requireFlawless(t, 0, func() (answers []answer) {
+			requireAllAccepted(t, 0, func() (answers []apiReply) {
 				var streams []*liveStream
 				for i := range 3 {
 					streams = append(streams, s.open(t, chatRoute, toyChat(texts.plain(30+7*i), toyLag).with(object{"stream": true})))
@@ -186,32 +186,32 @@ func TestHeadsStayInStep(t *testing.T) {
 			})
 		})
 
-		// A reply of toyLag words needs the head's memory of the cached part to its end.
+		// A reply of toyLag words depends to its end on the head's KV cache for the cached prefix.
 		begin := func(t *testing.T, s *server) (prompt, reply string) {
 			prompt = texts.plain(100)
-			return prompt, s.ok(t, chatRoute, toyChat(prompt, 8)).said(0)
+			return prompt, s.ok(t, chatRoute, toyChat(prompt, 8)).content(0)
 		}
-		resume := func(t *testing.T, s *server, prompt string, tiers ...string) []answer {
+		resume := func(t *testing.T, s *server, prompt string, tiers ...string) []apiReply {
 			a := s.ok(t, chatRoute, toyChat(prompt, toyLag))
 			require.Contains(t, tiers, a.last("explain.tier").Str, a.text)
 			require.Less(t, a.count(t, "timings.prompt_n"), toyLag-4, a.text)
-			return []answer{a}
+			return []apiReply{a}
 		}
 		t.Run("going on from a reply", func(t *testing.T) {
-			requireFlawless(t, allKept, func() []answer {
+			requireAllAccepted(t, maxAccepted, func() []apiReply {
 				prompt, reply := begin(t, s)
 				return resume(t, s, prompt+reply, "live")
 			})
 		})
 		t.Run("asked again", func(t *testing.T) {
-			requireFlawless(t, allKept, func() []answer {
+			requireAllAccepted(t, maxAccepted, func() []apiReply {
 				prompt, _ := begin(t, s)
 				return resume(t, s, prompt, "live", "ram")
 			})
 		})
 		t.Run("from disk", func(t *testing.T) {
 			settings := []string{"draft.ngram=false", "cache.disk=1GB", "cache.ram=0"}
-			requireFlawless(t, allKept, func() (answers []answer) {
+			requireAllAccepted(t, maxAccepted, func() (answers []apiReply) {
 				s, prompts := start(t, settings...), make([]string, 16)
 				for i := range prompts {
 					prompt, reply := begin(t, s)
@@ -230,9 +230,9 @@ func TestHeadsStayInStep(t *testing.T) {
 		if c.family == "qwen35" && c.on.engine == "ggml" {
 			t.Run("after an image", func(t *testing.T) {
 				s := start(t, "draft.ngram=false", "options.projector="+c.path(t, "projector/mmproj-toy.gguf"))
-				requireFlawless(t, allKept, func() []answer {
+				requireAllAccepted(t, maxAccepted, func() []apiReply {
 					messages := askAboutImage(squareOnWhite(t, color.Black), texts.plain(toyLag+2))["messages"]
-					return []answer{s.ok(t, chatRoute, toyChat("", toyLag).with(object{"messages": messages}))}
+					return []apiReply{s.ok(t, chatRoute, toyChat("", toyLag).with(object{"messages": messages}))}
 				})
 			})
 		}
@@ -252,7 +252,7 @@ func TestAHeadThatDoesNotFit(t *testing.T) {
 	require.NoError(t, os.CopyFS(folder, os.DirFS(filepath.Join(toyFamily(t, "qwen35"), "model"))))
 	writeFile(t, filepath.Join(folder, "model.safetensors"), strings.Replace(read("qwen35", "model/model.safetensors"), "mtp.fc.", "mtp.no.", 1))
 
-	want := onGGML.serveSource(t, beside(own)).ok(t, chatRoute, request).said(0)
+	want := onGGML.serveSource(t, beside(own)).ok(t, chatRoute, request).content(0)
 	for name, c := range map[string]struct {
 		on            *setup
 		source, cause string
@@ -266,7 +266,7 @@ func TestAHeadThatDoesNotFit(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := c.on.serveSource(t, c.source)
 			a := s.ok(t, chatRoute, request)
-			require.Equal(t, want, a.said(0))
+			require.Equal(t, want, a.content(0))
 			require.Empty(t, a.all("explain.draft_accepted_from.mtp"))
 			s.stop()
 			require.Regexp(t, `WARN.*`+c.cause, s.log())

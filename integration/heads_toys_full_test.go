@@ -56,26 +56,26 @@ func (r toyTexts) beginningWith(first string, words int) string {
 	return text.String()
 }
 
-// toyChat allows as many guesses in a row as the heads were trained for.
+// toyChat allows as many draft tokens in a row as the heads were trained for.
 func toyChat(prompt string, words int) object {
 	return object{"messages": user(prompt), "max_tokens": words, "max_draft": 3, "temperature": 0, "explain": true}
 }
 
-// guesses adds up replies' draft counts.
-type guesses struct{ checked, kept, fromHead, generated int }
+// draftCounts adds up replies' draft counts.
+type draftCounts struct{ drafted, accepted, fromHead, generated int }
 
-func (g *guesses) add(t *testing.T, replies ...answer) {
+func (g *draftCounts) add(t *testing.T, replies ...apiReply) {
 	for _, a := range replies {
 		count := func(path string) int { return int(a.last(path).Int()) }
-		g.checked += count("timings.draft_n")
-		g.kept += count("timings.draft_n_accepted")
+		g.drafted += count("timings.draft_n")
+		g.accepted += count("timings.draft_n_accepted")
 		g.fromHead += count("explain.draft_accepted_from.mtp") + count("explain.draft_accepted_from.model")
 		g.generated += a.count(t, "timings.predicted_n")
 	}
 }
 
-func (g guesses) share() float64 { return float64(g.kept) / float64(g.checked) }
+func (g draftCounts) share() float64 { return float64(g.accepted) / float64(g.drafted) }
 
-func (g guesses) String() string {
-	return fmt.Sprintf("kept %d of %d guesses (%.1f%%), %.2f for each token generated", g.kept, g.checked, 100*g.share(), float64(g.kept)/float64(g.generated))
+func (g draftCounts) String() string {
+	return fmt.Sprintf("accepted %d of %d draft tokens (%.1f%%), %.2f for each token generated", g.accepted, g.drafted, 100*g.share(), float64(g.accepted)/float64(g.generated))
 }

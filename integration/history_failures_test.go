@@ -56,13 +56,13 @@ func wholeRequests() map[string]string {
 	return requests
 }
 
-// spoiled returns copies of a JSON value, each with a marker in the place of one value or key.
-func spoiled(value any) []any {
+// withMarkers returns copies of a JSON value, each with a marker in the place of one value or key.
+func withMarkers(value any) []any {
 	all := []any{marker, markerNumber + 0.5, -markerNumber, map[string]any{marker: marker}, []any{marker}}
 	switch v := value.(type) {
 	case []any:
 		for i, item := range v {
-			for _, other := range spoiled(item) {
+			for _, other := range withMarkers(item) {
 				all = append(all, slices.Concat(v[:i], []any{other}, v[i+1:]))
 			}
 		}
@@ -71,7 +71,7 @@ func spoiled(value any) []any {
 			renamed := maps.Clone(v)
 			delete(renamed, key)
 			renamed[marker+key], all = item, append(all, renamed)
-			for _, other := range spoiled(item) {
+			for _, other := range withMarkers(item) {
 				changed := maps.Clone(v)
 				changed[key], all = other, append(all, changed)
 			}
@@ -121,7 +121,7 @@ func testFailuresHoldNoMarker(t *testing.T, model string) {
 	for route, text := range wholeRequests() {
 		var body any
 		require.NoError(t, json.Unmarshal([]byte(text), &body))
-		for _, bad := range spoiled(body) {
+		for _, bad := range withMarkers(body) {
 			data, err := json.Marshal(bad)
 			require.NoError(t, err)
 			send(route, string(data))

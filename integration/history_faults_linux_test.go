@@ -109,7 +109,7 @@ func TestAFullDiskFailsNoRequest(t *testing.T) {
 	s.servesWithoutHistory(t, "disk")
 	require.Len(t, s.listed(t, ""), 1, "what was written can be read")
 
-	// 20,000 records may wait.
+	// The history queues up to 20,000 records.
 	s.flood(t, chatRoute, "", 20_000+7, new(atomic.Int64))
 	require.EqualValues(t, 3+7, s.metric(t, droppedRequests))
 	s.awaitCount(t, "dropped a request", 1)

@@ -19,9 +19,9 @@ func TestEarlierHistoriesOpenWhole(t *testing.T) {
 			t.Parallel()
 			fixture := inRepository("integration", "testdata", name)
 			file := writeFile(t, filepath.Join(t.TempDir(), "history.db"), readFile(t, fixture+".db"))
-			model, folder := actorModel(t, cue{"", "Noted."})
+			model, folder := cannedModel(t, cannedReply{"", "Noted."})
 			// With no retention, the file's age does not matter.
-			s := stage{serveIn(t, filepath.Dir(file), model+threeKeys+"history { retention = \"0s\" }\nresponses { retention = \"0s\" }"), folder}
+			s := cannedServer{serveIn(t, filepath.Dir(file), model+threeKeys+"history { retention = \"0s\" }\nresponses { retention = \"0s\" }"), folder}
 			answers := gjson.Parse(readFile(t, fixture+".json")).Map()
 			require.Len(t, answers, 5)
 			var last string
@@ -49,7 +49,7 @@ func TestEarlierHistoriesOpenWhole(t *testing.T) {
 	}
 }
 
-// requireHolds is equality, except that objects may have gained keys.
+// requireHolds requires equal JSON, except that objects may have gained keys.
 func requireHolds(t *testing.T, path string, want, got gjson.Result) {
 	t.Helper()
 	if want.Type != gjson.JSON {

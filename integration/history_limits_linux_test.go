@@ -30,7 +30,7 @@ func TestTheKeyThatHoldsMostLosesFirst(t *testing.T) {
 	s.requireKept(t, bobs[7], 4, bob...)
 	require.Equal(t, http.StatusNotFound, s.get(t, "/v1/requests/"+bobs[4], bob...).status)
 
-	// These could stay only at the cost of a key that holds less, or not at all.
+	// These Responses are too large to keep, or could be kept only by evicting those of a key that stores less.
 	for _, bytes := range []int{190_000, 300_000} {
 		require.Equal(t, "false", s.ok(t, responsesRoute, object{"input": "a", "text": ballast(bytes)}, bob...).last("store").Raw)
 	}

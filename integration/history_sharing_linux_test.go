@@ -25,22 +25,22 @@ func adminKey(name, secret string) string {
 	return fmt.Sprintf("key %q {\nsecret = %q\nadmin = true\n}\n", name, secret)
 }
 
-// serveQuickly is `tacho serve SOURCE`, with no config file.
-func serveQuickly(t *testing.T, dataDir, source string, variables ...string) *server {
+// serveWithoutConfig is `tacho serve SOURCE`, with no config file.
+func serveWithoutConfig(t *testing.T, dataDir, source string, variables ...string) *server {
 	self, err := os.Executable()
 	require.NoError(t, err)
 	engines := t.TempDir()
 	require.NoError(t, os.Symlink(self, filepath.Join(engines, "tacho-engine-scripted")))
 	cmd := tacho(t, "serve", "--engine", "scripted", source)
 	cmd.Env = append(append(cmd.Env, "TACHO_DATA_DIR="+dataDir, "PATH="+engines), variables...)
-	return spawn(t, cmd).own(t).listening(t)
+	return spawn(t, cmd).stopWithTest(t).listening(t)
 }
 
 // again starts a stopped server's command once more, with the same config file.
 func (s *server) again(t *testing.T, variables ...string) *server {
 	cmd := tacho(t, s.cmd.Args[1:]...)
 	cmd.Env = append(s.cmd.Environ(), variables...)
-	return spawn(t, cmd).own(t).listening(t)
+	return spawn(t, cmd).stopWithTest(t).listening(t)
 }
 
 // ageHistory makes all that the file holds older than the default retention.
@@ -69,22 +69,22 @@ func (s *server) requireKept(t *testing.T, id string, requests int, headers ...s
 	require.EqualValues(t, requests, s.fetch(t, "/v1/stats?model=m", headers...).Get("total.requests").Int())
 }
 
-func TestAQuickServerExpiresOnlyWhatHadDefaultLimits(t *testing.T) {
+func TestAServerWithoutAConfigExpiresOnlyWhatHadDefaultLimits(t *testing.T) {
 	t.Parallel()
 	dataDir, source := t.TempDir(), t.TempDir()
 	keeper := serveIn(t, dataDir, scriptedModel(t)+keepForEver)
 	kept := keeper.storeResponse(t, "a", "")
 	keeper.stop()
-	abandoned := serveQuickly(t, dataDir, t.TempDir())
+	abandoned := serveWithoutConfig(t, dataDir, t.TempDir())
 	abandoned.storeResponse(t, "quince", "")
 	abandoned.stop()
 	// A later command line that leaves a limit out does not change it.
-	flagged := serveQuickly(t, dataDir, source, "TACHO_RESPONSES__RETENTION=0")
+	flagged := serveWithoutConfig(t, dataDir, source, "TACHO_RESPONSES__RETENTION=0")
 	flaggedID := flagged.storeResponse(t, "b", "")
 	flagged.stop()
 	ageHistory(t, dataDir)
 
-	quick := serveQuickly(t, dataDir, source)
+	quick := serveWithoutConfig(t, dataDir, source)
 	quick.prune(t)
 	quick.until(t, "the abandoned text has expired", func() bool { return !historyHolds(t, dataDir, "quince") })
 	require.Len(t, quick.listed(t, ""), 2, "the keeper's request, and its own")
@@ -189,10 +189,10 @@ func TestATrialLeavesTheFirstReleasesHistoryToItsServer(t *testing.T) {
 func TestAdoptedRowsExpire(t *testing.T) {
 	t.Parallel()
 	dataDir, model, eve := agedFirstHistory(t), scriptedModel(t)+adminKey("eve", "eve"), asKey("eve")
-	quick := serveQuickly(t, dataDir, t.TempDir(), "TACHO_HISTORY__ADOPT=true", "TACHO_RESPONSES__RETENTION=1s")
+	quick := serveWithoutConfig(t, dataDir, t.TempDir(), "TACHO_HISTORY__ADOPT=true", "TACHO_RESPONSES__RETENTION=1s")
 	require.Zero(t, quick.aged(t))
 
-	// It took nothing that a key stored. This one has none of those keys any more.
+	// It adopted nothing that a key stored. This server no longer has those keys.
 	s := serveIn(t, dataDir, model+adoptForEver)
 	require.Equal(t, 4, s.aged(t, eve...))
 	require.True(t, s.hasResponse(t, annsFirst, eve...))
@@ -205,12 +205,12 @@ func TestAdoptedRowsExpire(t *testing.T) {
 func TestWhoReadsTheFirstReleasesHistory(t *testing.T) {
 	t.Parallel()
 	dataDir, model, root := agedFirstHistory(t), scriptedModel(t), asKey("root")
-	require.False(t, serveQuickly(t, dataDir, t.TempDir()).hasResponse(t, annsFirst))
+	require.False(t, serveWithoutConfig(t, dataDir, t.TempDir()).hasResponse(t, annsFirst))
 	stranger := serveIn(t, dataDir, model+adminKey("eve", "eve"))
 	require.False(t, stranger.hasResponse(t, annsFirst, asKey("eve")...))
 	require.Equal(t, 1, stranger.aged(t, asKey("eve")...), "the one without a key")
 	// Nothing tells this one from the server that stored them.
-	named := serveQuickly(t, dataDir, t.TempDir(), "TACHO_KEY__ANN__SECRET=x")
+	named := serveWithoutConfig(t, dataDir, t.TempDir(), "TACHO_KEY__ANN__SECRET=x")
 	require.True(t, named.hasResponse(t, annsFirst, asKey("x")...))
 
 	s := serveIn(t, dataDir, model+threeKeys)
@@ -233,8 +233,8 @@ func TestWhoReadsTheFirstReleasesHistory(t *testing.T) {
 	require.True(t, s.hasResponse(t, annsFirst, asKey("ann")...))
 }
 
-// requireBlind tries every way to read or delete what ann stored.
-func (s *server) requireBlind(t *testing.T, id string, item object, headers ...string) {
+// requireNoAccess requires that every way to read or delete what ann stored fails.
+func (s *server) requireNoAccess(t *testing.T, id string, item object, headers ...string) {
 	t.Helper()
 	for _, query := range []string{"?model=m", "?model=m&key=ann", "?id=" + id} {
 		require.Empty(t, s.listed(t, query, headers...), query)
@@ -264,10 +264,10 @@ func TestWhatAKeyStoredIsReadOnlyWithThatServersKeys(t *testing.T) {
 	item := itemReference(s.fetch(t, responsesRoute+"/"+id, ann...).Get("output.0"))
 	s.listed(t, "", ann...)
 
-	serveQuickly(t, dataDir, t.TempDir()).requireBlind(t, id, item)
+	serveWithoutConfig(t, dataDir, t.TempDir()).requireNoAccess(t, id, item)
 	stranger := serveIn(t, dataDir, model+plainKey("ann", "other-ann")+adminKey("root", "other-root"))
-	stranger.requireBlind(t, id, item, asKey("other-ann")...)
-	stranger.requireBlind(t, id, item, asKey("other-root")...)
+	stranger.requireNoAccess(t, id, item, asKey("other-ann")...)
+	stranger.requireNoAccess(t, id, item, asKey("other-root")...)
 	require.Len(t, stranger.listed(t, "?key=ann", asKey("other-root")...), 2, "those of its own ann")
 	require.Len(t, s.listed(t, "", ann...), 1)
 
@@ -290,7 +290,7 @@ func TestWhatAKeyStoredIsReadOnlyWithThatServersKeys(t *testing.T) {
 	require.NoError(t, err)
 	defer running.Body.Close()
 	require.Contains(t, s.reload(t, model+"allow_keyless = true"), "reloaded the config")
-	s.requireBlind(t, id, item)
+	s.requireNoAccess(t, id, item)
 	require.NoError(t, running.Body.Close())
 	s.awaitInFlight(t, "m", 0)
 	require.Equal(t, http.StatusNotFound, s.get(t, "/v1/requests/"+running.Header.Get("X-Request-Id")).status)
@@ -314,11 +314,11 @@ func TestANewKeyWithAnOldNameInheritsNothing(t *testing.T) {
 	withKeys(plainKey("ann", "second"))
 	withKeys("")
 	withKeys(plainKey("ann", "another"))
-	s.requireBlind(t, id, item, asKey("another")...)
+	s.requireNoAccess(t, id, item, asKey("another")...)
 	s.requireKept(t, id, 1, root...)
 	others := s.storeResponse(t, "other", "", asKey("another")...)
 
-	// The key that was removed comes back to all that it had.
+	// A removed key that is added again regains all that it stored.
 	withKeys("")
 	withKeys(plainKey("ann", "second"))
 	s.requireKept(t, id, 1, asKey("second")...)

@@ -10,8 +10,8 @@ import (
 
 func TestAnUnknownCacheHitIsNoMiss(t *testing.T) {
 	t.Parallel()
-	gauged := filepath.Dir(writeFile(t, filepath.Join(t.TempDir(), "gauged"), ""))
-	s := serveIn(t, t.TempDir(), scriptedModel(t)+fmt.Sprintf("model \"gauged\" {\nengine = \"scripted\"\nsource = %q\n}", gauged))
+	folder := filepath.Dir(writeFile(t, filepath.Join(t.TempDir(), "gauged"), ""))
+	s := serveIn(t, t.TempDir(), scriptedModel(t)+fmt.Sprintf("model \"gauged\" {\nengine = \"scripted\"\nsource = %q\n}", folder))
 	counts := func() string {
 		return s.fetch(t, "/v1/stats").Get("total.{prompt_tokens,cached_tokens,cache_known_tokens}").Raw
 	}

@@ -46,7 +46,7 @@ func TestEachReplyEqualsItsRow(t *testing.T) {
 		}
 	}
 	require.Equal(t, http.StatusBadRequest, s.post(t, chatRoute, say(filler(100))).status)
-	cancelled := s.open(t, chatRoute, say("Count.").with(stepwise))
+	cancelled := s.open(t, chatRoute, say("Count.").with(endlessReply))
 	cancelled.skipTo(t, "data:")
 	cancelled.close()
 	s.awaitInFlight(t, "smol", 0)
@@ -193,7 +193,7 @@ func TestAHiddenCacheHidesHowFarAPrefillCame(t *testing.T) {
 
 func TestTheHistoryKeepsAHiddenCacheHidden(t *testing.T) {
 	t.Parallel()
-	model, _ := actorModel(t, cue{"", "Yes."})
+	model, _ := cannedModel(t, cannedReply{"", "Yes."})
 	s := serveIn(t, t.TempDir(), model+threeKeys+"report { cache = false }")
 	a := s.ok(t, chatRoute, say("a"), asKey("ann")...)
 	require.Equal(t, a.last("timings").Raw, s.fetch(t, "/v1/requests/"+a.requestID(), asKey("ann")...).Get("timings").Raw)

@@ -54,7 +54,7 @@ func TestImagesAgreeWithLlamaServer(t *testing.T) {
 	for _, file := range [][]byte{red, blue} {
 		body := askAboutImage(file, question)
 		want, got := peer.ok(t, chatRoute, body), ours.ok(t, chatRoute, body)
-		t.Logf("llama-server: %q %s\nours: %q %s", want.said(0), want.last("timings").Raw, got.said(0), got.last("timings").Raw)
+		t.Logf("llama-server: %q %s\nours: %q %s", want.content(0), want.last("timings").Raw, got.content(0), got.last("timings").Raw)
 		require.Equal(t, want.count(t, promptTokens), got.count(t, promptTokens))
 		require.Greater(t, requireSameGreedy(t, want, got), 4)
 		const likeliest = "choices.0.logprobs.content.0.logprob"

@@ -58,10 +58,10 @@ func TestImagesThroughARandomProjector(t *testing.T) {
 				projector = "eyes.gguf"
 			}
 		}`, modelFolder(t)))
-	s := spawn(t, tacho(t, "serve", "--config", config)).own(t).listening(t)
+	s := spawn(t, tacho(t, "serve", "--config", config)).stopWithTest(t).listening(t)
 
 	red, blue := redAndBlueSquares(t)
-	ask := func(file []byte) answer {
+	ask := func(file []byte) apiReply {
 		return s.post(t, chatRoute, askAboutImage(file, "What is it?").with(object{"max_tokens": 4, "ignore_eos": true}))
 	}
 	first, again, other := ask(red), ask(red), ask(blue)

@@ -13,7 +13,7 @@ import (
 	"github.com/tacho/tacho/integration/internal/editor"
 )
 
-// suggested is the most tokens in a greedy suggestion.
+// suggested is the token limit of a greedy suggestion.
 const suggested = 16
 
 // greedyAt is llama.vim's request at a place in the file, with nothing left to chance or to a clock.
@@ -29,8 +29,8 @@ func llamaForInfill(t *testing.T, file string) *server {
 	return serveLlama(t, file, "-c", "4096", "-b", "1024", "-ub", "1024", "-fa", "off")
 }
 
-// requireSameSuggestion allows the replies to part only at a tie, and reports whether they are equal.
-func requireSameSuggestion(t *testing.T, want, got answer) bool {
+// requireSameSuggestion allows the replies to diverge only at a tie, and reports whether they are equal.
+func requireSameSuggestion(t *testing.T, want, got apiReply) bool {
 	t.Helper()
 	theirs, ours := want.last("content").Str, got.last("content").Str
 	if theirs == ours {
@@ -49,7 +49,7 @@ func requireSameSuggestion(t *testing.T, want, got answer) bool {
 	return false
 }
 
-// requireSameInfillSampler holds the first tokens of many replies to those that llama-server's sampler leaves.
+// requireSameInfillSampler checks that many replies' first tokens are among those that llama-server's sampler allows.
 func requireSameInfillSampler(t *testing.T, peer, s *server, request object) {
 	t.Helper()
 	request = request.with(object{"samplers": []string{"top_k", "top_p", "infill"}, "top_k": 40, "n_indent": 0, "n_predict": 1, "seed": 1})
@@ -96,7 +96,7 @@ func TestInfillAgreesWithLlamaServer(t *testing.T) {
 		} else {
 			t.Logf("request %d: %q, not %q", i, got.last("content").Str, want.last("content").Str)
 		}
-		// Neither tells its prompt's tokens, but each has only those in its cache.
+		// Neither server reports its prompt's tokens, but each has only those in its cache.
 		ids := editor.GranitePrompt(request, func(text any, control bool) []any {
 			return peer.ok(t, "/tokenize", object{"content": text, "parse_special": control}).last("tokens").Value().([]any)
 		})

@@ -51,7 +51,7 @@ func TestTypingOnWindowsAndRecurrentStates(t *testing.T) {
 					}
 				}
 				requests := []object{at(400, ""), at(400, "  r"), at(400, "  return"), at(400, " "), at(1000, ""), at(2000, "")}
-				var replies []answer
+				var replies []apiReply
 				for _, request := range requests {
 					replies = append(replies, s.ok(t, infillRoute, request))
 				}

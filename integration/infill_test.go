@@ -16,22 +16,22 @@ import (
 
 const infillRoute = "/infill"
 
-// coder is an engine with no tokenizer that only lists its control tokens. It says its prompt, with those in «».
-type coder struct{ scripted }
+// infillEngine is an engine with no tokenizer that only lists its control tokens. It echoes its prompt, with control tokens in «».
+type infillEngine struct{ scripted }
 
-func scriptedCoder(t *testing.T, controls ...string) string {
+func scriptedInfill(t *testing.T, controls ...string) string {
 	if controls == nil {
 		controls = []string{"<fim_prefix>", "<fim_suffix>", "<fim_middle>"}
 	}
 	return filepath.Dir(writeFile(t, filepath.Join(t.TempDir(), "controls"), strings.Join(controls, " ")))
 }
 
-func (c coder) Info() sdk.Info {
+func (c infillEngine) Info() sdk.Info {
 	controls, _ := os.ReadFile(filepath.Join(c.folder, "controls"))
 	return sdk.Info{Context: 2000, Vocab: sdk.Vocab{Control: strings.Fields(string(controls)), BOS: "<s>", AddBOS: c.has("bos")}}
 }
 
-func (coder) Generate(_ context.Context, r *sdk.Request, emit func(sdk.Event) error) (sdk.Result, error) {
+func (infillEngine) Generate(_ context.Context, r *sdk.Request, emit func(sdk.Event) error) (sdk.Result, error) {
 	var text strings.Builder
 	for _, part := range r.Prompt {
 		if text.WriteString(part.Text); part.Control != "" {
@@ -45,7 +45,7 @@ func (coder) Generate(_ context.Context, r *sdk.Request, emit func(sdk.Event) er
 	return g.Result()
 }
 
-func serveCoder(t *testing.T, folder string) *server {
+func serveInfillEngine(t *testing.T, folder string) *server {
 	return serveConfig(t, fmt.Sprintf("model \"m\" {\nengine = \"scripted\"\nsource = %q\n}", folder))
 }
 
@@ -65,29 +65,29 @@ func TestInfillPromptOfEachFamily(t *testing.T) {
 			"\n\n--- snippet ---\n\nA\n\n--- snippet ---\n\nB«[SUFFIX]»down«[PREFIX]»up\nx <|fim_middle|>", "«[SUFFIX]»down«[PREFIX]»up",
 		},
 	} {
-		folder := scriptedCoder(t, controls)
+		folder := scriptedInfill(t, controls)
 		writeFile(t, filepath.Join(folder, "bos"), "")
-		s := serveCoder(t, folder)
+		s := serveInfillEngine(t, folder)
 		a := s.ok(t, infillRoute, object{
 			"input_prefix": "up\n", "prompt": "x <|fim_middle|>", "input_suffix": "down",
 			"input_extra": []object{{"filename": "a.py", "text": "A"}, {"text": "B"}},
 		})
 		require.Equal(t, "«<s>»"+want[0], a.last("content").Str)
 		require.False(t, a.last("truncated").Bool())
-		require.Equal(t, "«<s>»"+want[1], s.ok(t, completionsRoute, object{"prompt": "up", "suffix": "down", "stream": true}).said(0))
+		require.Equal(t, "«<s>»"+want[1], s.ok(t, completionsRoute, object{"prompt": "up", "suffix": "down", "stream": true}).content(0))
 	}
 }
 
 func TestInfillKeepsWhatIsNearTheCursor(t *testing.T) {
 	t.Parallel()
-	s := serveCoder(t, scriptedCoder(t))
+	s := serveInfillEngine(t, scriptedInfill(t))
 	var file strings.Builder
 	for i := range 20_000 {
 		fmt.Fprintf(&file, "é%d\n", i)
 	}
 	var starts []string
 	for _, typed := range []string{"r", "re", "ret"} {
-		said := s.ok(t, completionsRoute, object{"prompt": file.String() + typed, "suffix": file.String(), "max_tokens": 100}).said(0)
+		said := s.ok(t, completionsRoute, object{"prompt": file.String() + typed, "suffix": file.String(), "max_tokens": 100}).content(0)
 		require.Contains(t, said, "é19999\n"+typed+"«<fim_suffix>»é0\né1\n")
 		require.InDelta(t, 3500, len([]rune(said)), 340, "two characters for each token of the context that the reply leaves")
 		starts = append(starts, said[:100])

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// serveScripted serves the model "m", and returns a switch for the files that its engine obeys.
+// serveScripted serves the model "m", and returns a function that creates or removes its engine's control files.
 func serveScripted(t *testing.T, hcl string) (*server, func(file string, on bool)) {
 	folder := t.TempDir()
 	s := serveConfig(t, scriptedModelIn(folder)+hcl)
@@ -55,7 +55,7 @@ func TestALoadBelongsToAllItsWaiters(t *testing.T) {
 func TestCrashFailsRequestsAndRestarts(t *testing.T) {
 	t.Parallel()
 	s, set := serveScripted(t, "")
-	require.Equal(t, "é🦩", s.ok(t, chatRoute, say("é 🦩").with(object{"stream": true})).said(0), "bytes are joined into characters")
+	require.Equal(t, "é🦩", s.ok(t, chatRoute, say("é 🦩").with(object{"stream": true})).content(0), "bytes are joined into characters")
 	set("hold", true)
 	streams := map[string]*liveStream{}
 	for _, route := range []string{chatRoute, messagesRoute, responsesRoute} {
@@ -74,9 +74,9 @@ func TestCrashFailsRequestsAndRestarts(t *testing.T) {
 	s.await(t, `the engine crashed: .*exit="exit status 134".*GGML_ASSERT\(beads > 0\) failed`)
 	s.record(t, "outcome=crashed prompt_tokens=2 prompt_n=2 predicted_n=3")
 	set("hold", false)
-	require.Equal(t, "back", s.ok(t, chatRoute, say("back")).said(0))
+	require.Equal(t, "back", s.ok(t, chatRoute, say("back")).content(0))
 
-	// A second crash so soon, and crashes while loading, are waited out.
+	// The server backs off after a second crash so soon, and after crashes while loading.
 	set("abort", true)
 	s.post(t, chatRoute, say("ABORT"))
 	refused := s.post(t, chatRoute, say("early"))
@@ -84,7 +84,7 @@ func TestCrashFailsRequestsAndRestarts(t *testing.T) {
 	require.NotEmpty(t, refused.header.Get("Retry-After"))
 	s.await(t, "failed to load")
 	set("abort", false)
-	s.until(t, "it serves again", func() bool { return s.post(t, chatRoute, say("again")).said(0) == "again" })
+	s.until(t, "it serves again", func() bool { return s.post(t, chatRoute, say("again")).content(0) == "again" })
 	require.Equal(t, 2.0, s.metric(t, `tacho_engine_restarts_total{model="m"}`))
 	require.Len(t, s.engines(t), 1)
 }
@@ -93,7 +93,7 @@ func TestRealEngineIsRestarted(t *testing.T) { onEach(t, testRealEngineIsRestart
 
 func testRealEngineIsRestarted(t *testing.T, on *setup) {
 	s := on.serve(t, "context=2048")
-	stream := s.open(t, completionsRoute, object{"prompt": "1, 2,"}.with(stepwise))
+	stream := s.open(t, completionsRoute, object{"prompt": "1, 2,"}.with(endlessReply))
 	stream.skipTo(t, "data: ")
 	require.NoError(t, syscall.Kill(s.engines(t)[0], syscall.SIGKILL))
 	require.Equal(t, "engine_crashed", stream.rest(t).last("error.code").Str)
@@ -108,7 +108,7 @@ func TestSignalsDrain(t *testing.T) {
 			s.ok(t, chatRoute, say("load"))
 			set("hold", true)
 			stream, engines := s.open(t, chatRoute, say("WAIT done")), s.engines(t)
-			// To the whole group, as a terminal or llama-swap sends it.
+			// The signal goes to the whole process group, as from a terminal or llama-swap.
 			require.NoError(t, syscall.Kill(-s.cmd.Process.Pid, signal))
 			s.await(t, "finishing the running requests")
 			if impatient {
@@ -116,7 +116,7 @@ func TestSignalsDrain(t *testing.T) {
 				require.Equal(t, "the server is shutting down", stream.rest(t).last("error.message").Str)
 			} else {
 				set("hold", false)
-				require.Equal(t, "done", stream.rest(t).said(0))
+				require.Equal(t, "done", stream.rest(t).content(0))
 			}
 			awaitGone(t, append(engines, s.cmd.Process.Pid))
 			<-s.exited
@@ -127,7 +127,7 @@ func TestSignalsDrain(t *testing.T) {
 
 func TestAServerWhoseLogHasNoReaderStillDrains(t *testing.T) {
 	t.Parallel()
-	f, data := shelf(t.TempDir()), t.TempDir()
+	f, data := scriptedModels(t.TempDir()), t.TempDir()
 	hcl := f.model(t, "m", "", "")
 	log, writer, err := os.Pipe()
 	require.NoError(t, err)
@@ -204,6 +204,6 @@ func TestAStreamThatFailsAtOnceKeepsItsText(t *testing.T) {
 	s, _ := serveScripted(t, "")
 	for range 100 {
 		a := s.post(t, chatRoute, say("a FAIL").with(object{"stream": true}))
-		require.Equal(t, []any{http.StatusOK, "a", "the beads fell off"}, []any{a.status, a.said(0), a.last("error.message").Str})
+		require.Equal(t, []any{http.StatusOK, "a", "the beads fell off"}, []any{a.status, a.content(0), a.last("error.message").Str})
 	}
 }

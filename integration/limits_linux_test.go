@@ -19,20 +19,22 @@ import (
 // headroom is the memory that each process may add to refuse a request.
 const headroom = 512 << 20
 
-// mostCPU is over twenty times what the costliest refusal takes, and far less than work that is quadratic in these sizes.
-const mostCPU = 30 * time.Second
+// maxCPU is over twenty times what the costliest refusal takes, and far less than work that is quadratic in these sizes.
+const maxCPU = 30 * time.Second
 
-type excess struct {
+type oversizedRequest struct {
 	route   string
 	body    any
 	message string
 }
 
-func excesses() []excess {
+func oversizedRequests() []oversizedRequest {
 	hi := say("a")
-	chat := func(keys object, message string) excess { return excess{chatRoute, hi.with(keys), message} }
-	raw := func(prompt any, message string) excess {
-		return excess{completionsRoute, object{"prompt": prompt}, message}
+	chat := func(keys object, message string) oversizedRequest {
+		return oversizedRequest{chatRoute, hi.with(keys), message}
+	}
+	raw := func(prompt any, message string) oversizedRequest {
+		return oversizedRequest{completionsRoute, object{"prompt": prompt}, message}
 	}
 	nested := func(open, middle, end string, levels int) json.RawMessage {
 		return json.RawMessage(strings.Repeat(open, levels) + middle + strings.Repeat(end, levels))
@@ -56,7 +58,7 @@ func excesses() []excess {
 	}
 	image := func(size int) object { return object{"type": "image_url", "image_url": strings.Repeat("A", size)} }
 	call := object{"type": "function_call", "name": "a", "arguments": strings.Repeat("a", 5<<20)}
-	return []excess{
+	return []oversizedRequest{
 		{messagesRoute, say(strings.Repeat("a", 33<<20)), "the request body is larger than 32 MiB"},
 		{chatRoute, strings.Repeat("[", 30<<20), "the request body is not valid JSON"},
 		chat(object{"messages": slices.Repeat(user("a"), 20_001)}, "messages may have at most 20000"),
@@ -90,7 +92,7 @@ func excesses() []excess {
 
 func TestPastALimitComesARefusalInLittleMemory(t *testing.T) {
 	t.Parallel()
-	all := excesses()
+	all := oversizedRequests()
 	for _, on := range []*setup{onGGML, onEXL} {
 		t.Run(on.name, func(t *testing.T) {
 			s := on.serveSource(t, tinyFolder(t, on.engine), "context=1024")
@@ -108,7 +110,7 @@ func TestPastALimitComesARefusalInLittleMemory(t *testing.T) {
 				require.Less(t, len(a.text), 2000, "the refusal repeats the request")
 				spent := cpuTime(t, family) - before
 				t.Logf("%v of CPU: %.150s", spent.Round(time.Millisecond), a.last("error.message").Str)
-				require.Less(t, spent, mostCPU, e.message)
+				require.Less(t, spent, maxCPU, e.message)
 			}
 			s.ok(t, chatRoute, usual)
 			require.ElementsMatch(t, family, s.family(t), "no engine has crashed")
@@ -118,7 +120,7 @@ func TestPastALimitComesARefusalInLittleMemory(t *testing.T) {
 
 func TestGeneratedLogprobsAreBounded(t *testing.T) {
 	t.Parallel()
-	s := serveActor(t, cue{"", strings.Repeat("jam", 170)})
+	s := serveCanned(t, cannedReply{"", strings.Repeat("jam", 170)})
 	// The engine gives no alternatives, but they count as asked for: 101 for each of 128 × 170 tokens.
 	body := say("a").with(object{"logprobs": true, "top_logprobs": 100, "n": 128})
 	a := s.post(t, chatRoute, body)
@@ -132,7 +134,7 @@ func (s *server) begin(t *testing.T, text string) *bufio.Reader {
 	connection, err := net.Dial("tcp", strings.TrimPrefix(s.url, "http://"))
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = connection.Close() })
-	require.NoError(t, connection.SetDeadline(time.Now().Add(patience)))
+	require.NoError(t, connection.SetDeadline(time.Now().Add(waitLimit)))
 	_, err = io.WriteString(connection, text)
 	require.NoError(t, err)
 	return bufio.NewReader(connection)

@@ -15,7 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// Drafts are used only where they seem to pay. With no " jam" in the prompt to mislead the lookup, and this
+// Drafts are used only where they seem to save time. With no " jam" in the prompt to mislead the lookup, and this
 // many tokens, those of a repetitive reply do so even on a busy machine.
 const (
 	spread       = "Name a spread."
@@ -51,11 +51,11 @@ models:
     cmd: |
       "%s"
     proxy: http://127.0.0.1:${PORT}
-`, freePort(t), patience.Seconds(), strings.Join(serve.Args, `" "`)))
+`, freePort(t), waitLimit.Seconds(), strings.Join(serve.Args, `" "`)))
 	address := "127.0.0.1:" + freePort(t)
 	cmd := exec.Command(binary, "-config", config, "-listen", address)
 	cmd.Env = serve.Env
-	swap := spawn(t, cmd).own(t)
+	swap := spawn(t, cmd).stopWithTest(t)
 	swap.url = "http://" + address
 	swap.healthy(t)
 	require.NotContains(t, swap.log(), "listening: url=", "the first request starts Tacho")

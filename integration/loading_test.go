@@ -14,16 +14,16 @@ import (
 	"github.com/tacho/tacho/sdk"
 )
 
-// sized is the scripted engine with a file "sizes", which holds the MB that it claims and those that it really uses.
-type sized struct{ scripted }
+// sizedEngine is the scripted engine with a file "sizes", which holds the MB that it claims and those that it really uses.
+type sizedEngine struct{ scripted }
 
-func (s sized) sizes() (claimed, used int64) {
+func (s sizedEngine) sizes() (claimed, used int64) {
 	text, _ := os.ReadFile(filepath.Join(s.folder, "sizes"))
 	_, _ = fmt.Sscan(string(text), &claimed, &used)
 	return claimed * 1e6, used * 1e6
 }
 
-func (s sized) Info() sdk.Info {
+func (s sizedEngine) Info() sdk.Info {
 	info := s.scripted.Info()
 	if claimed, _ := s.sizes(); claimed > 0 {
 		info.RAM = sdk.Some(claimed)
@@ -31,37 +31,37 @@ func (s sized) Info() sdk.Info {
 	return info
 }
 
-func (s sized) Stats(context.Context) (sdk.Stats, error) {
+func (s sizedEngine) Stats(context.Context) (sdk.Stats, error) {
 	_, used := s.sizes()
 	return sdk.Stats{RAM: sdk.Some(used)}, nil
 }
 
-// shelf is a folder of scripted models.
-type shelf string
+// scriptedModels is a folder of scripted models.
+type scriptedModels string
 
-func (f shelf) model(t *testing.T, name, sizes, keys string) string {
+func (f scriptedModels) model(t *testing.T, name, sizes, keys string) string {
 	folder := filepath.Dir(writeFile(t, filepath.Join(string(f), name, "sizes"), sizes))
 	return fmt.Sprintf("model %q {\nengine = \"scripted\"\nsource = %q\n%s\n}\n", name, folder, keys)
 }
 
-// hold makes the model's loads and its WAITs wait.
-func (f shelf) hold(t *testing.T, name string) (release func()) {
+// hold blocks the model's loads, and its replies at the word WAIT.
+func (f scriptedModels) hold(t *testing.T, name string) (release func()) {
 	file := writeFile(t, filepath.Join(string(f), name, "hold"), "")
 	return func() { require.NoError(t, os.Remove(file)) }
 }
 
-func tell(model, text string) object { return say(text).with(object{"model": model}) }
+func askModel(model, text string) object { return say(text).with(object{"model": model}) }
 
 // heldStream loads a model and opens a stream, which finish lets end.
-func (f shelf) heldStream(t *testing.T, s *server, name string) (finish func()) {
-	s.ok(t, chatRoute, tell(name, "a"))
+func (f scriptedModels) heldStream(t *testing.T, s *server, name string) (finish func()) {
+	s.ok(t, chatRoute, askModel(name, "a"))
 	release := f.hold(t, name)
-	stream := s.open(t, chatRoute, tell(name, "z WAIT done"))
+	stream := s.open(t, chatRoute, askModel(name, "z WAIT done"))
 	stream.skipTo(t, `"z"`)
 	return func() {
 		release()
 		a := stream.rest(t)
-		require.Equal(t, []string{"done", "stop"}, []string{a.said(0), a.finish()})
+		require.Equal(t, []string{"done", "stop"}, []string{a.content(0), a.finish()})
 	}
 }
 
@@ -80,7 +80,7 @@ func (s *server) awaitLoaded(t *testing.T, names string) {
 
 func TestModelsAreKeptByMemory(t *testing.T) {
 	t.Parallel()
-	f := shelf(t.TempDir())
+	f := scriptedModels(t.TempDir())
 	url, _ := mockUpstream(t, func(http.ResponseWriter, *http.Request) {})
 	s := serveConfig(t, "max_loaded = 3\nmemory { ram = \"1000MB\" }\ncache { ram = \"100MB\" }\n"+
 		f.model(t, "a", "200 1", "")+f.model(t, "b", "200 1", "")+f.model(t, "c", "200 1", "")+f.model(t, "greedy", "100 700", "")+
@@ -89,10 +89,10 @@ func TestModelsAreKeptByMemory(t *testing.T) {
 	for _, step := range [][2]string{
 		{"a", "a far pin"}, {"b", "a b far pin"}, {"a", "a b far pin"}, {"c", "a c far pin"}, {"greedy", "far greedy pin"},
 	} {
-		s.ok(t, chatRoute, tell(step[0], "a"))
+		s.ok(t, chatRoute, askModel(step[0], "a"))
 		s.awaitLoaded(t, step[1])
 	}
-	refused := s.post(t, chatRoute, tell("huge", "a"))
+	refused := s.post(t, chatRoute, askModel("huge", "a"))
 	require.Equal(t, http.StatusServiceUnavailable, refused.status)
 	require.NotEmpty(t, refused.header.Get("Retry-After"))
 	require.Contains(t, refused.text, "it needs 900 MB of RAM, and the budget is 1000 MB (memory.ram), of which pinned models hold 200 MB: pin")
@@ -113,7 +113,7 @@ func TestModelsAreKeptByMemory(t *testing.T) {
 
 func TestOpenKVCachesShareTheBudget(t *testing.T) {
 	t.Parallel()
-	// Left open, each would take 755 MB for its KV cache, and it takes 189 MB for one context.
+	// Without a limit, each would take 755 MB for its KV cache, and it takes 189 MB for one context.
 	hcl := "memory { ram = \"1500MB\" }\n"
 	for _, name := range []string{"a", "b"} {
 		hcl += fmt.Sprintf("model %q {\nsource = %q\ndevices = [\"cpu\"]\noptions { threads = 1 }\n}\n", name, ggufFile(t))
@@ -128,22 +128,22 @@ func TestOpenKVCachesShareTheBudget(t *testing.T) {
 
 func TestABusyModelCannotStarveAnother(t *testing.T) {
 	t.Parallel()
-	f := shelf(t.TempDir())
+	f := scriptedModels(t.TempDir())
 	s := serveConfig(t, "max_loaded = 1\n"+f.model(t, "busy", "", "")+f.model(t, "other", "", ""))
 	finish := f.heldStream(t, s, "busy")
-	other := s.openLater(t, chatRoute, tell("other", "second"))
+	other := s.openLater(t, chatRoute, askModel("other", "second"))
 	s.await(t, "draining.*model=busy")
-	late := s.openLater(t, chatRoute, tell("busy", "third"))
+	late := s.openLater(t, chatRoute, askModel("busy", "third"))
 	s.awaitInFlight(t, "busy", 2)
 	finish()
-	require.Equal(t, "second", other().rest(t).said(0))
-	require.Equal(t, "third", late().rest(t).said(0))
+	require.Equal(t, "second", other().rest(t).content(0))
+	require.Equal(t, "third", late().rest(t).content(0))
 	s.await(t, `(?s)unloaded: model=busy.*opening: model=other.*unloaded: model=other.*opening: model=busy`)
 }
 
 func TestLookingDoesNotKeepAModelLoaded(t *testing.T) {
 	t.Parallel()
-	s := serveConfig(t, shelf(t.TempDir()).model(t, "m", "1 1", `ttl = "1s"`))
+	s := serveConfig(t, scriptedModels(t.TempDir()).model(t, "m", "1 1", `ttl = "1s"`))
 	s.post(t, "/tokenize", object{"content": "a"})
 	s.post(t, "/v1/embeddings", object{"input": "a"})
 	s.ok(t, chatRoute, say("a"))
@@ -158,7 +158,7 @@ func TestLookingDoesNotKeepAModelLoaded(t *testing.T) {
 
 func TestAdminLoadsAndUnloads(t *testing.T) {
 	t.Parallel()
-	f := shelf(t.TempDir())
+	f := scriptedModels(t.TempDir())
 	hcl, m := f.model(t, "m", "5 1", "pinned = true"), object{"model": "m"}
 	s := serveConfig(t, hcl)
 	require.Equal(t, `["m","scripted","loaded",true,5000000,0]`, s.ok(t, "/admin/models/load", m).last("[id,engine,status,pinned,ram,requests]").Raw)
@@ -181,30 +181,30 @@ func TestAdminLoadsAndUnloads(t *testing.T) {
 
 func TestReloadDropsNoStream(t *testing.T) {
 	t.Parallel()
-	f := shelf(t.TempDir())
+	f := scriptedModels(t.TempDir())
 	s := serveConfig(t, f.model(t, "changed", "", "")+f.model(t, "kept", "", "")+f.model(t, "removed", "", ""))
 	streams := []func(){f.heldStream(t, s, "changed"), f.heldStream(t, s, "kept"), f.heldStream(t, s, "removed")}
 	hcl := f.model(t, "changed", "", "context = 50") + f.model(t, "kept", "", `aliases = ["k"]`) + f.model(t, "new", "", "preload = true")
 	s.reload(t, hcl)
 	s.awaitLoaded(t, "kept new") // The changed one's load is held with its stream.
-	require.Equal(t, http.StatusNotFound, s.post(t, chatRoute, tell("removed", "a")).status)
+	require.Equal(t, http.StatusNotFound, s.post(t, chatRoute, askModel("removed", "a")).status)
 	for _, finish := range streams {
 		finish()
 	}
 	s.await(t, "unloaded: model=changed reason=reload")
 	s.await(t, "unloaded: model=removed reason=reload")
 	for name, loads := range map[string]int{"changed": 2, "kept": 1} {
-		s.ok(t, chatRoute, tell(name, "a"))
+		s.ok(t, chatRoute, askModel(name, "a"))
 		s.awaitCount(t, "opening: model="+name, loads)
 	}
-	s.ok(t, chatRoute, tell("k", "a"))
+	s.ok(t, chatRoute, askModel("k", "a"))
 	s.reload(t, "max_loaded = 1\n"+hcl)
 	s.awaitLoaded(t, "kept")
 }
 
 func TestHealthFailsOnlyWhenNoModelWorks(t *testing.T) {
 	t.Parallel()
-	f := shelf(t.TempDir())
+	f := scriptedModels(t.TempDir())
 	writeFile(t, filepath.Join(string(f), "bad", "abort"), "")
 	bad := f.model(t, "bad", "", "preload = true")
 	s := serveConfig(t, bad)

@@ -76,7 +76,7 @@ func TestPEFTAdaptersMatchMergedWeights(t *testing.T) {
 	// Merging rounds the weights to BF16.
 	const tolerance = 0.15
 	body := object{"prompt": "The ferry left the harbour at dawn with two goats and a crate of jam.", "echo": true, "logprobs": 1, "max_tokens": 0}
-	distance := func(a, b answer) (worst float64) {
+	distance := func(a, b apiReply) (worst float64) {
 		first, second := a.column(0, "token_logprobs"), b.column(0, "token_logprobs")
 		require.True(t, len(first) > 10 && len(first) == len(second), "%s\n%s", a.text, b.text)
 		for i := range first {
@@ -85,7 +85,7 @@ func TestPEFTAdaptersMatchMergedWeights(t *testing.T) {
 		return worst
 	}
 	dir := t.TempDir()
-	want := []answer{onEXL.shared(t).ok(t, completionsRoute, body)}
+	want := []apiReply{onEXL.shared(t).ok(t, completionsRoute, body)}
 	for _, merged := range []string{
 		randomPEFT(t, filepath.Join(dir, "plain"), 1, false, 1), randomPEFT(t, filepath.Join(dir, "stabilized"), 2, true, 0.5),
 	} {
@@ -102,11 +102,11 @@ func TestPEFTAdaptersMatchMergedWeights(t *testing.T) {
 				adapters = ["plain", "./stabilized"]
 			}
 		}`, modelFolder(t)))
-	s := spawn(t, tacho(t, "serve", "--config", config)).own(t).listening(t)
+	s := spawn(t, tacho(t, "serve", "--config", config)).stopWithTest(t).listening(t)
 	names := func() string { return s.get(t, "/lora-adapters").last("#.name").Raw }
 	require.Equal(t, `["plain","stabilized"]`, names(), "before the load")
 
-	got := make([]answer, len(want))
+	got := make([]apiReply, len(want))
 	var all sync.WaitGroup
 	for i, lora := range [][]object{nil, {{"id": 0, "scale": 1}}, {{"name": "stabilized", "scale": 0.5}}} {
 		all.Go(func() { got[i] = s.post(t, completionsRoute, body.with(object{"lora": lora})) })

@@ -27,7 +27,7 @@ func TestClientsCannotAddSeries(t *testing.T) {
 	stray := func(word string) {
 		key := []string{"X-Api-Key", "team-secret"}
 		s.ok(t, chatRoute, say("a").with(object{"user": word, "cache_salt": word}), key...)
-		for _, a := range []answer{
+		for _, a := range []apiReply{
 			s.post(t, chatRoute, say("a").with(object{"model": word}), key...),
 			s.post(t, messagesRoute, say("a").with(object{"model": word}), key...),
 			s.post(t, "/v1/embeddings", object{"model": word, "input": "a"}, key...),

@@ -37,7 +37,7 @@ func (misbehaving) Stats(context.Context) (sdk.Stats, error) {
 	return sdk.Stats{KVUsed: -5, KVCapacity: 100}, nil
 }
 
-// Generate commits the fault that its prompt names. If it survives, it says "ok".
+// Generate causes the fault that its prompt names. If it survives, it replies "ok".
 func (misbehaving) Generate(_ context.Context, r *sdk.Request, emit func(sdk.Event) error) (sdk.Result, error) {
 	endless := func(e sdk.Event) (_ sdk.Result, err error) {
 		for err == nil {
@@ -83,7 +83,7 @@ func (misbehaving) Generate(_ context.Context, r *sdk.Request, emit func(sdk.Eve
 }
 
 func misbehaveInPrint() {
-	// To the descriptors, as a native library would, and through what go-plugin makes of Go's own files.
+	// This prints to the descriptors, as a native library would, and to os.Stdout and os.Stderr, which go-plugin replaces.
 	write := func(fd int, text string) {
 		for rest := []byte(text); len(rest) > 0; {
 			n, _ := syscall.Write(fd, rest)

@@ -31,7 +31,7 @@ func misbehave(fault string) object { return say(fault).with(object{"model": "ba
 
 func (s *server) servesTheHealthyModel(t *testing.T) {
 	t.Helper()
-	require.Equal(t, "well", s.ok(t, chatRoute, say("well").with(object{"model": "m"})).said(0))
+	require.Equal(t, "well", s.ok(t, chatRoute, say("well").with(object{"model": "m"})).content(0))
 }
 
 func TestMisbehavingFiguresAndEvents(t *testing.T) {
@@ -40,7 +40,7 @@ func TestMisbehavingFiguresAndEvents(t *testing.T) {
 	for _, stream := range []bool{false, true} {
 		for _, fault := range []string{"counts", "clocks"} {
 			a := s.ok(t, chatRoute, misbehave(fault).with(object{"stream": stream}))
-			require.Equal(t, "ok", a.said(0))
+			require.Equal(t, "ok", a.content(0))
 			require.NotRegexp(t, `1125899|prompt_ms`, a.text)
 		}
 	}
@@ -66,7 +66,7 @@ func TestMisbehavingFiguresAndEvents(t *testing.T) {
 func TestMisbehavingOutput(t *testing.T) {
 	t.Parallel()
 	s, _ := serveMisbehaving(t)
-	require.Equal(t, "ok", s.ok(t, chatRoute, misbehave("print")).said(0))
+	require.Equal(t, "ok", s.ok(t, chatRoute, misbehave("print")).content(0))
 	s.await(t, `the engine floods the log.*engine=unruly model=bad`)
 	s.await(t, `the engine floods its output: engine=unruly model=bad`)
 	s.awaitCount(t, `unruly: \x1b[2J\n[INFO]  request: forged`, 1)
@@ -128,7 +128,7 @@ func TestChildrenDieWithTheirEngine(t *testing.T) {
 	t.Parallel()
 	s, _ := serveMisbehaving(t)
 	child := func() []int {
-		return []int{int(number(t, strings.Fields(s.ok(t, chatRoute, misbehave("child")).said(0))[0]))}
+		return []int{int(number(t, strings.Fields(s.ok(t, chatRoute, misbehave("child")).content(0))[0]))}
 	}
 	first := child()
 	require.NoError(t, syscall.Kill(s.engines(t)[0], syscall.SIGKILL))

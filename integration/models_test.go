@@ -104,7 +104,7 @@ func TestCommaThatStandsInForBOSIsShown(t *testing.T) {
 	comma := onGGML.shared(t).ok(t, "/tokenize", object{"content": ","}).count(t, "tokens.0")
 	file := patchedGGUF(t, "bos_token_id\x04\x00\x00\x00", "\x01", string([]byte{byte(comma)}))
 	s := onGGML.serveSource(t, file, "context=256")
-	require.Equal(t, ",,", s.ok(t, completionsRoute, object{"prompt": "a", "max_tokens": 2, "logit_bias": [][]int{{comma, 100}}}).said(0))
+	require.Equal(t, ",,", s.ok(t, completionsRoute, object{"prompt": "a", "max_tokens": 2, "logit_bias": [][]int{{comma, 100}}}).content(0))
 }
 
 func TestCheck(t *testing.T) {

@@ -22,7 +22,7 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// ollamaCommand returns what runs the real program for the server at that address, with a home of its own.
+// ollamaCommand returns a function that runs the real program for the server at that address, with a home of its own.
 func ollamaCommand(t *testing.T, address string) func(args ...string) *exec.Cmd {
 	program, home := ollamaProgram(t), t.TempDir()
 	return func(args ...string) *exec.Cmd {
@@ -36,12 +36,12 @@ func TestTheOllamaCommand(t *testing.T) {
 	t.Parallel()
 	file := ggufFile(t)
 	hub := newFakeHub(t, map[string]map[string]string{"main": {"m-Q8_0.gguf": readFile(t, file)}})
-	actor, _ := actorModel(t, cue{"", "Hm.\n</think>\n\nGood day."})
+	canned, _ := cannedModel(t, cannedReply{"", "Hm.\n</think>\n\nGood day."})
 	cmd := hub.tacho(t, "serve", "--config", writeConfig(t, filepath.Join(t.TempDir(), "tacho.hcl"),
-		actor+cpuModelBlock("smol", file, "context = 256", `ttl = "2h"`, "defaults { max_tokens = 5 }")))
+		canned+cpuModelBlock("smol", file, "context = 256", `ttl = "2h"`, "defaults { max_tokens = 5 }")))
 	// The pull must not stay in the shared data_dir.
 	cmd.Env = append(cmd.Env, "TACHO_DATA_DIR="+newCacheHome(t, onGGML).dir)
-	s := spawn(t, cmd).own(t).listening(t)
+	s := spawn(t, cmd).stopWithTest(t).listening(t)
 	command := ollamaCommand(t, s.url)
 	run := func(args ...string) string { return succeed(t, command(args...)) }
 
@@ -87,7 +87,7 @@ func TestTheOllamaCommandNeedsAProxyForAKey(t *testing.T) {
 }
 
 // shapeOf has "PATH TYPE" for each value in a reply. A line that ends a stream counts apart from the others.
-func shapeOf(a answer) map[string]bool {
+func shapeOf(a apiReply) map[string]bool {
 	kind, _, _ := strings.Cut(a.header.Get("Content-Type"), ";")
 	shape := map[string]bool{fmt.Sprint("status ", a.status): true, "type " + kind: true}
 	var walk func(path string, v gjson.Result)
@@ -115,7 +115,7 @@ func TestRepliesHaveOllamasShapes(t *testing.T) {
 	t.Parallel()
 	s, address := serveEncoders(t), "127.0.0.1:"+freePort(t)
 	command := ollamaCommand(t, address)
-	peer := spawn(t, command("serve")).own(t)
+	peer := spawn(t, command("serve")).stopWithTest(t)
 	peer.url = "http://" + address
 	peer.await(t, "Listening on")
 	s.ok(t, "/api/embed", object{"model": "embedder"})
@@ -124,7 +124,7 @@ func TestRepliesHaveOllamasShapes(t *testing.T) {
 		succeed(t, command("create", name, "-f", writeFile(t, filepath.Join(t.TempDir(), "Modelfile"), "FROM "+file+"\nPARAMETER num_thread 1\n")))
 	}
 
-	compare := func(method, route string, body any, ourOwn ...string) (theirs, ours answer) {
+	compare := func(method, route string, body any, ourOwn ...string) (theirs, ours apiReply) {
 		theirs, ours = peer.do(t, method, route, body), s.do(t, method, route, body)
 		// Ollama lists all of the file's keys and tensors, and the Modelfile that made the model.
 		lacking := slices.DeleteFunc(missingFrom(shapeOf(ours), shapeOf(theirs)), func(key string) bool {
@@ -136,10 +136,10 @@ func TestRepliesHaveOllamasShapes(t *testing.T) {
 		assert.ElementsMatch(t, ourOwn, missingFrom(shapeOf(theirs), shapeOf(ours)), "%s %v", route, body)
 		return theirs, ours
 	}
-	post := func(route string, body object, ourOwn ...string) (theirs, ours answer) {
+	post := func(route string, body object, ourOwn ...string) (theirs, ours apiReply) {
 		return compare(http.MethodPost, route, object{"model": "chat"}.with(body), ourOwn...)
 	}
-	requireSame := func(theirs, ours answer, paths ...string) {
+	requireSame := func(theirs, ours apiReply, paths ...string) {
 		for _, path := range paths {
 			require.NotEmpty(t, theirs.all(path), path)
 			assert.Equal(t, strings.Join(theirs.strings(path), ""), strings.Join(ours.strings(path), ""), path)
@@ -192,8 +192,8 @@ func TestOllamasPythonClient(t *testing.T) {
 	projector := outcomeOf(t, inFolder(inRepository(), exec.Command("go", "run", "./plugins/ggml/internal/cmd/random-projector")), "").stdout
 	folder := filepath.Dir(writeFile(t, filepath.Join(t.TempDir(), "eyes.gguf"), projector))
 	picture := writeFile(t, filepath.Join(folder, "square.png"), string(squareOnWhite(t, color.Black)))
-	actor, _ := actorModel(t, cue{"<tool_response>\n5", "It is 5."}, cue{"", "Add.\n</think>\n\n" + hermesCall("add", `{"a": 2, "b": 3}`)})
-	s := serveConfig(t, actor+cpuModelBlock("embedder", pulled(t, embedderRepo))+fmt.Sprintf(`
+	canned, _ := cannedModel(t, cannedReply{"<tool_response>\n5", "It is 5."}, cannedReply{"", "Add.\n</think>\n\n" + hermesCall("add", `{"a": 2, "b": 3}`)})
+	s := serveConfig(t, canned+cpuModelBlock("embedder", pulled(t, embedderRepo))+fmt.Sprintf(`
 		key "app" {
 			secret = "app-secret"
 			admin  = true

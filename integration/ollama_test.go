@@ -49,13 +49,13 @@ func testOllamaChat(t *testing.T, on *setup) {
 		said, last := chatWithOllama(t, s, &ollama.ChatRequest{
 			Model: "smol:latest", Messages: []ollama.Message{{Role: "user", Content: question}}, Options: options, Stream: stream,
 		})
-		require.Equal(t, []any{same.said(0), "smol:latest", "length", prompt, 8}, []any{said.Content, last.Model, last.DoneReason, last.PromptEvalCount, last.EvalCount})
+		require.Equal(t, []any{same.content(0), "smol:latest", "length", prompt, 8}, []any{said.Content, last.Model, last.DoneReason, last.PromptEvalCount, last.EvalCount})
 		require.Greater(t, last.TotalDuration, last.LoadDuration+last.PromptEvalDuration+last.EvalDuration)
 	}
 
 	a := s.ok(t, ollamaChat, object{"messages": user(question), "options": options, "explain": true, "logprobs": true, "top_logprobs": 2})
 	require.Equal(t, "application/x-ndjson", a.header.Get("Content-Type"))
-	require.Equal(t, same.said(0), strings.Join(a.strings("logprobs.#.token|@flatten|0"), ""))
+	require.Equal(t, same.content(0), strings.Join(a.strings("logprobs.#.token|@flatten|0"), ""))
 	require.Equal(t, 2, a.count(t, "logprobs.0.top_logprobs.#"))
 	require.Equal(t, a.count(t, "timings.cache_n"), a.count(t, "prompt_eval_cached_count"))
 	require.InDelta(t, a.last("timings.prompt_ms").Num, a.last("prompt_eval_duration").Num/1e6, 0.001)
@@ -97,7 +97,7 @@ func TestOllamaDropsOldTurns(t *testing.T) {
 		}
 		return append(all, user("Thanks.")...)
 	}
-	ask := func(s *server, messages []object, more object) answer {
+	ask := func(s *server, messages []object, more object) apiReply {
 		return s.post(t, ollamaChat, object{"messages": messages, "explain": true, "options": object{"stop": "dog", "logit_bias": object{"2": 100}}}.with(more))
 	}
 	size := func(messages []object) int {
@@ -144,10 +144,10 @@ func TestOllamaGenerate(t *testing.T) { onThese(t, testOllamaGenerate, onGGML, o
 
 func testOllamaGenerate(t *testing.T, on *setup) {
 	s := on.shared(t)
-	generate := func(body object) answer {
+	generate := func(body object) apiReply {
 		return s.ok(t, ollamaGenerate, object{"stream": false, "options": object{"num_predict": 6, "temperature": 0}}.with(body))
 	}
-	spell := func(a answer) string {
+	spell := func(a apiReply) string {
 		return s.ok(t, "/detokenize", object{"tokens": a.last("context").Value()}).last("content").Str
 	}
 	render := func(messages ...object) string {
@@ -162,7 +162,7 @@ func testOllamaGenerate(t *testing.T, on *setup) {
 	second := generate(object{"prompt": "Another.", "context": first.last("context").Value(), "explain": true})
 	require.Equal(t, render(append(chat, object{"role": "assistant", "content": said}, user("Another.")[0])...)+second.last("response").Str, spell(second))
 
-	plain := s.ok(t, completionsRoute, object{"prompt": "1, 2, 3,", "max_tokens": 6, "temperature": 0}).said(0)
+	plain := s.ok(t, completionsRoute, object{"prompt": "1, 2, 3,", "max_tokens": 6, "temperature": 0}).content(0)
 	raw, filled := generate(object{"prompt": "1, 2, 3,", "raw": true}), generate(object{"prompt": "2,", "template": "1, {{ .Prompt }} 3,"})
 	require.Equal(t, []string{plain, "", plain, "1, 2, 3," + plain}, []string{raw.last("response").Str, raw.last("context").Raw, filled.last("response").Str, spell(filled)})
 
@@ -172,7 +172,7 @@ func testOllamaGenerate(t *testing.T, on *setup) {
 
 func TestOllamaSuffix(t *testing.T) {
 	t.Parallel()
-	s := serveConfig(t, fmt.Sprintf("model \"coder\" {\nengine = \"scripted\"\nsource = %q\n}", scriptedCoder(t)))
+	s := serveConfig(t, fmt.Sprintf("model \"coder\" {\nengine = \"scripted\"\nsource = %q\n}", scriptedInfill(t)))
 	filled := s.ok(t, ollamaGenerate, object{"prompt": "a", "suffix": "b", "stream": false})
 	require.Equal(t, "«<fim_prefix>»a«<fim_suffix>»b«<fim_middle>»", filled.last("response").Str)
 	card := s.ok(t, "/api/show", object{"name": "coder"})
@@ -182,8 +182,8 @@ func TestOllamaSuffix(t *testing.T) {
 
 func TestOllamaToolLoop(t *testing.T) {
 	t.Parallel()
-	s := serveActor(t, cue{"<tool_response>", "Hm.\n</think>\n\nIt is warm."},
-		cue{"", "Two.\n</think>\n\n" + hermesCall("weather", `{"city": "Zürich"}`) + "\n" + hermesCall("now", "{}")})
+	s := serveCanned(t, cannedReply{"<tool_response>", "Hm.\n</think>\n\nIt is warm."},
+		cannedReply{"", "Two.\n</think>\n\n" + hermesCall("weather", `{"city": "Zürich"}`) + "\n" + hermesCall("now", "{}")})
 	var weather ollama.Tool
 	require.NoError(t, json.Unmarshal([]byte(`{"type":"function","function":{"name":"weather",
 		"parameters":{"type":"object","properties":{"city":{"type":"string"}}}}}`), &weather))
@@ -292,7 +292,7 @@ func TestOllamaKeepAlive(t *testing.T) {
 		}
 		return time.Until(expires.Time()).Round(time.Hour).Hours()
 	}
-	ask := func(key []string, model, prompt string, keepAlive any) answer {
+	ask := func(key []string, model, prompt string, keepAlive any) apiReply {
 		return s.post(t, ollamaGenerate, object{"model": model, "prompt": prompt, "keep_alive": keepAlive}, key...)
 	}
 	const century = 100 * 365 * 24.0
@@ -422,7 +422,7 @@ func TestOllamaThroughAnUpstream(t *testing.T) {
 
 func TestOllamaHidesTheCache(t *testing.T) {
 	t.Parallel()
-	hcl, _ := actorModel(t, cue{"", "Yes."})
+	hcl, _ := cannedModel(t, cannedReply{"", "Yes."})
 	s := serveConfig(t, hcl)
 	require.True(t, s.ok(t, ollamaChat, object{"messages": user("Hi")}).last("prompt_eval_cached_count").Exists())
 	s.reload(t, hcl+"report { cache = false }")

@@ -121,17 +121,17 @@ func testSamplingReachesTheEngine(t *testing.T, on *setup) {
 	body := object{"prompt": "1, 2, 3,", "max_tokens": 4, "temperature": 0, "logprobs": 0}
 	jam := s.ok(t, "/tokenize", object{"content": " jam"}).last("tokens.0").Raw
 	biased := s.ok(t, "/completions", body.with(object{"logit_bias": object{jam: 100}}))
-	require.Equal(t, " jam jam jam jam", biased.said(0))
+	require.Equal(t, " jam jam jam jam", biased.content(0))
 	require.Less(t, math.Exp(biased.last("choices.0.logprobs.token_logprobs.0").Num), 0.01, "logprobs are the model's own")
 
 	ending := body.with(object{"logit_bias": [][]int{{2, 100}}})
 	ended := s.ok(t, completionsRoute, ending)
-	require.Equal(t, []any{"", "stop", 1}, []any{ended.said(0), ended.finish(), ended.count(t, completionTokens)})
+	require.Equal(t, []any{"", "stop", 1}, []any{ended.content(0), ended.finish(), ended.count(t, completionTokens)})
 	require.Equal(t, 4, s.ok(t, completionsRoute, ending.with(object{"ignore_eos": true})).count(t, completionTokens))
 
 	looping := object{"prompt": strings.Repeat(" jam", 12), "max_tokens": 1, "temperature": 0, "repetition_penalty": 100, "logit_bias": object{jam: 100}}
-	require.NotEqual(t, " jam", s.ok(t, completionsRoute, looping).said(0))
-	require.Equal(t, " jam", s.ok(t, completionsRoute, looping.with(object{"penalty_range": 0})).said(0))
+	require.NotEqual(t, " jam", s.ok(t, completionsRoute, looping).content(0))
+	require.Equal(t, " jam", s.ok(t, completionsRoute, looping.with(object{"penalty_range": 0})).content(0))
 }
 
 func TestOpenAIResponses(t *testing.T) { onEach(t, testOpenAIResponses) }

@@ -17,26 +17,26 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// described is a server whose every exchange is held to its own /openapi.json.
-type described struct {
+// validatedServer is a server whose requests and replies are validated against its own /openapi.json.
+type validatedServer struct {
 	*server
 	document map[string]any
 	schemas  *jsonschema.Compiler
-	// answered holds the places of the operations that have given a 200.
+	// answered holds the JSON pointers of the operations that have given a 200.
 	answered map[string]bool
 }
 
-func serveDescribed(t *testing.T, hcl string) described {
+func serveValidated(t *testing.T, hcl string) validatedServer {
 	s := serveConfig(t, hcl)
 	document, err := jsonschema.UnmarshalJSON(strings.NewReader(s.get(t, "/openapi.json").text))
 	require.NoError(t, err)
-	d := described{s, document.(map[string]any), jsonschema.NewCompiler(), map[string]bool{}}
+	d := validatedServer{s, document.(map[string]any), jsonschema.NewCompiler(), map[string]bool{}}
 	forbidOtherKeys(document)
 	require.NoError(t, d.schemas.AddResource("openapi.json", document))
 	return d
 }
 
-// forbidOtherKeys makes a key that the description lacks an error. Clients must allow for those, but we know ours.
+// forbidOtherKeys makes a key that the description lacks an error. Clients must allow unknown keys, but Tacho should describe all that it sends.
 func forbidOtherKeys(node any) {
 	switch node := node.(type) {
 	case []any:
@@ -56,40 +56,40 @@ func forbidOtherKeys(node any) {
 }
 
 // find follows names, and any references on the way. It returns the object there, or nil, and its JSON pointer.
-func (d described) find(names ...string) (node map[string]any, place string) {
-	node, place = d.document, "#"
+func (d validatedServer) find(names ...string) (node map[string]any, pointer string) {
+	node, pointer = d.document, "#"
 	for _, name := range names {
 		node, _ = node[name].(map[string]any)
-		place += "/" + url.PathEscape(strings.ReplaceAll(name, "/", "~1"))
+		pointer += "/" + url.PathEscape(strings.ReplaceAll(name, "/", "~1"))
 		if reference, ok := node["$ref"].(string); ok {
 			reference, _ = url.PathUnescape(reference)
 			target := strings.Split(reference, "/")[1:]
 			for i := range target {
 				target[i] = strings.ReplaceAll(target[i], "~1", "/")
 			}
-			node, place = d.find(target...)
+			node, pointer = d.find(target...)
 		}
 	}
-	return node, place
+	return node, pointer
 }
 
-// operations maps each "METHOD PATH" to its place.
-func (d described) operations() map[string]string {
+// operations maps each "METHOD PATH" to its JSON pointer.
+func (d validatedServer) operations() map[string]string {
 	all := map[string]string{}
 	for path := range d.document["paths"].(map[string]any) {
 		for _, method := range []string{"get", "head", "post", "put", "patch", "delete"} {
-			if operation, place := d.find("paths", path, method); operation != nil {
-				all[strings.ToUpper(method)+" "+path] = place
+			if operation, pointer := d.find("paths", path, method); operation != nil {
+				all[strings.ToUpper(method)+" "+path] = pointer
 			}
 		}
 	}
 	return all
 }
 
-func (d described) validate(t *testing.T, text string, names ...string) {
+func (d validatedServer) validate(t *testing.T, text string, names ...string) {
 	t.Helper()
-	_, place := d.find(names...)
-	schema, err := d.schemas.Compile("openapi.json" + place)
+	_, pointer := d.find(names...)
+	schema, err := d.schemas.Compile("openapi.json" + pointer)
 	require.NoError(t, err)
 	value, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
 	require.NoError(t, err, text)
@@ -97,14 +97,14 @@ func (d described) validate(t *testing.T, text string, names ...string) {
 }
 
 // call takes a route as "METHOD PATH", with a query if it has one, and the id to put in the path.
-func (d described) call(t *testing.T, status int, route, id, body, key string) answer {
+func (d validatedServer) call(t *testing.T, status int, route, id, body, key string) apiReply {
 	t.Helper()
 	method, target, _ := strings.Cut(route, " ")
 	path, query, _ := strings.Cut(target, "?")
 	at := func(names ...string) []string {
 		return append([]string{"paths", path, strings.ToLower(method)}, names...)
 	}
-	operation, place := d.find(at()...)
+	operation, pointer := d.find(at()...)
 	for _, match := range regexp.MustCompile(`(\w+)=`).FindAllStringSubmatch(query, -1) {
 		require.Contains(t, fmt.Sprint(operation["parameters"]), "name:"+match[1]+" ", route)
 	}
@@ -113,7 +113,7 @@ func (d described) call(t *testing.T, status int, route, id, body, key string) a
 	outcome := strconv.Itoa(status)
 	if status != http.StatusOK {
 		outcome = "default"
-	} else if d.answered[place] = true; body != "" {
+	} else if d.answered[pointer] = true; body != "" {
 		d.validate(t, body, at("requestBody", "content", "application/json", "schema")...)
 	}
 	if response, _ := d.find(at("responses", outcome)...); response != nil && response["content"] == nil {
@@ -132,7 +132,7 @@ func (d described) call(t *testing.T, status int, route, id, body, key string) a
 
 func TestOpenAPIHasTheRoutersRoutes(t *testing.T) {
 	t.Parallel()
-	d := serveDescribed(t, `log_level = "trace"
+	d := serveValidated(t, `log_level = "trace"
 		key "a" { secret = "a-secret" }
 		model "m" { engine = "scripted" }`)
 	var routed []string
@@ -154,7 +154,7 @@ func TestOpenAPIHasTheRoutersRoutes(t *testing.T) {
 func TestRepliesMeetOpenAPI(t *testing.T) {
 	t.Parallel()
 	folder := t.TempDir()
-	d := serveDescribed(t, v1Engine(t)+fmt.Sprintf(`
+	d := serveValidated(t, v1Engine(t)+fmt.Sprintf(`
 		default_model = "org/m"
 		key "admin" {
 			secret = "admin-secret"
@@ -173,9 +173,9 @@ func TestRepliesMeetOpenAPI(t *testing.T) {
 		model "coder" {
 			engine = "scripted"
 			source = %q
-		}`, folder, scriptedCoder(t)))
+		}`, folder, scriptedInfill(t)))
 	const key = "admin-secret"
-	ok := func(route, body string) answer {
+	ok := func(route, body string) apiReply {
 		t.Helper()
 		return d.call(t, http.StatusOK, route, "", body, key)
 	}
@@ -240,7 +240,7 @@ func TestRepliesMeetOpenAPI(t *testing.T) {
 	ok("POST /admin/models/unload", `{"model":"org/m"}`)
 	ok("POST /admin/models/load", `{"model":"org/m"}`)
 	ok("POST /admin/reload", "")
-	for route, place := range d.operations() {
-		assert.True(t, d.answered[place], "this test never got an answer from %s", route)
+	for route, pointer := range d.operations() {
+		assert.True(t, d.answered[pointer], "this test never got an answer from %s", route)
 	}
 }

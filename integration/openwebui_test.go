@@ -12,7 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// openWebUI is its backend, signed in.
+// openWebUI is Open WebUI's backend, with a user signed in.
 type openWebUI struct {
 	*server
 	auth []string
@@ -40,7 +40,7 @@ func serveOpenWebUI(t *testing.T, mode []string) openWebUI {
 		"PATH=" + bin, "HOME=" + cmd.Dir, "DATA_DIR=" + cmd.Dir, "WEBUI_AUTH=false", "OFFLINE_MODE=true",
 		"ENABLE_VERSION_UPDATE_CHECK=false", "ANONYMIZED_TELEMETRY=false",
 	}, mode...)
-	ui := spawn(t, cmd).own(t)
+	ui := spawn(t, cmd).stopWithTest(t)
 	ui.url = "http://127.0.0.1:" + port
 	token := ui.healthy(t).ok(t, "/api/v1/auths/signin", object{"email": "", "password": ""}, asJSON...).last("token").Str
 	auth := append([]string{"Authorization", "Bearer " + token}, asJSON...)
@@ -64,7 +64,7 @@ func (ui openWebUI) ask(t *testing.T, body object) (message gjson.Result) {
 // Left at its defaults, it offers its own tools in every chat.
 func TestOpenWebUIRunsItsTools(t *testing.T) {
 	t.Parallel()
-	s := serveActor(t, cue{"<tool_response>", "It is late."}, cue{"", hermesCall("get_current_timestamp", "{}")})
+	s := serveCanned(t, cannedReply{"<tool_response>", "It is late."}, cannedReply{"", hermesCall("get_current_timestamp", "{}")})
 	message := serveOpenWebUI(t, openAIMode(s.server)).ask(t, object{"model": "actor", "messages": user("What time is it?")})
 	require.Contains(t, message.Raw, "It is late.")
 	require.Regexp(t, `(?s)<tool_response>.*current_timestamp`, s.lastPrompt(t))
@@ -72,8 +72,8 @@ func TestOpenWebUIRunsItsTools(t *testing.T) {
 
 func TestOpenWebUIInOllamaMode(t *testing.T) {
 	t.Parallel()
-	actor, folder := actorModel(t, cue{"<tool_response>", "It is late."}, cue{"", hermesCall("get_current_timestamp", "{}")})
-	s := stage{serveConfig(t, actor+cpuModelBlock("smol", modelFolder(t), "context = 512")+cpuModelBlock("embedder", pulled(t, embedderRepo))), folder}
+	canned, folder := cannedModel(t, cannedReply{"<tool_response>", "It is late."}, cannedReply{"", hermesCall("get_current_timestamp", "{}")})
+	s := cannedServer{serveConfig(t, canned+cpuModelBlock("smol", modelFolder(t), "context = 512")+cpuModelBlock("embedder", pulled(t, embedderRepo))), folder}
 	ui := serveOpenWebUI(t, ollamaMode(s.server))
 	require.Equal(t, "0.24.0", ui.fetch(t, "/ollama/api/version", ui.auth...).Get("version").Str)
 
@@ -83,14 +83,14 @@ func TestOpenWebUIInOllamaMode(t *testing.T) {
 	want := s.ok(t, chatRoute, object{"model": "smol", "messages": user(spread), "max_tokens": 5, "temperature": 0})
 	params := object{"function_calling": "legacy", "max_tokens": 5, "temperature": 0, "num_ctx": 4096, "num_gpu": 1, "keep_alive": "1h"}
 	message := ui.ask(t, object{"model": "smol:latest", "messages": user(spread), "params": params})
-	require.Contains(t, message.Raw, want.said(0))
+	require.Contains(t, message.Raw, want.content(0))
 	require.EqualValues(t, want.count(t, promptTokens), message.Get("usage.input_tokens").Int())
 	require.Positive(t, message.Get("usage.response_token/s").Num)
 
 	// Its picker shows each model's size, and for how long it stays loaded.
 	smol := ui.fetch(t, "/api/models?refresh=true", ui.auth...).Get(`data.#(id=="smol:latest").ollama`)
 	require.Equal(t, "134.52M", smol.Get("details.parameter_size").Str)
-	require.WithinDuration(t, time.Now().Add(time.Hour), time.Unix(smol.Get("expires_at").Int(), 0), patience)
+	require.WithinDuration(t, time.Now().Add(time.Hour), time.Unix(smol.Get("expires_at").Int(), 0), waitLimit)
 	ui.ok(t, "/ollama/api/unload", object{"model": "smol:latest"}, ui.auth...)
 	require.NotContains(t, s.get(t, "/api/ps").text, "smol")
 

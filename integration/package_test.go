@@ -33,7 +33,7 @@ func requireServesFrom(t *testing.T, prefix string, on *setup) {
 	engines := outcomeOf(t, installedTacho(t, prefix, "plugin", "list"), "")
 	require.Equal(t, 3, strings.Count(engines.stdout, prefix+"/bin/tacho-engine-"), engines)
 	require.NotContains(t, engines.stdout, "does not start")
-	s := spawn(t, installedTacho(t, prefix, on.args(tinyFolder(t, on.engine), "context=256")...)).own(t).listening(t)
+	s := spawn(t, installedTacho(t, prefix, on.args(tinyFolder(t, on.engine), "context=256")...)).stopWithTest(t).listening(t)
 	require.Equal(t, 2, s.ok(t, completionsRoute, object{"prompt": "a", "max_tokens": 2, "ignore_eos": true}).count(t, "usage.completion_tokens"))
 }
 

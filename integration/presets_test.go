@@ -45,7 +45,7 @@ func servePresets(t *testing.T, on *setup, more string) *server {
 func TestPresetsShareOneEngine(t *testing.T) {
 	onThese(t, func(t *testing.T, on *setup) {
 		s, hello := servePresets(t, on, ""), object{"messages": user("Hello")}
-		ask := func(model string, more object) answer {
+		ask := func(model string, more object) apiReply {
 			return s.ok(t, chatRoute, hello.with(object{"model": model}).with(more))
 		}
 		require.Equal(t, `["smol","big","smol:deep","smol:fast","mini","smol:stuck","smol:wild"]`, s.fetch(t, "/v1/models").Get("data.#.id").Raw)
@@ -75,11 +75,11 @@ func TestPresetsShareOneEngine(t *testing.T) {
 			"stuck": {"temperature": 0, "logit_bias": object{" cat": 100}, "stop": " cat cat cat"},
 		} {
 			got, want := ask("smol:"+preset, nil), ask("smol", spelled)
-			require.Equal(t, []any{want.said(0), want.finish()}, []any{got.said(0), got.finish()}, preset)
+			require.Equal(t, []any{want.content(0), want.finish()}, []any{got.content(0), got.finish()}, preset)
 		}
 		require.Equal(t, 3, ask("smol:stuck", nil).count(t, "usage.completion_tokens"))
 		require.Equal(t, "length", ask("smol:stuck", object{"stop": "dog"}).finish())
-		require.NotEqual(t, ask("smol:wild", nil).said(0), ask("smol:wild", object{"xtc_probability": 0}).said(0))
+		require.NotEqual(t, ask("smol:wild", nil).content(0), ask("smol:wild", object{"xtc_probability": 0}).content(0))
 
 		first := s.ok(t, ollamaGenerate, object{"model": "mini", "prompt": "Hello"})
 		second := s.ok(t, ollamaGenerate, object{"model": "mini", "prompt": "Again", "context": first.last("context").Value()})
@@ -88,8 +88,8 @@ func TestPresetsShareOneEngine(t *testing.T) {
 
 		endless := object{"logit_bias": object{" cat": 100}, "max_tokens": 16}
 		require.Equal(t, "cat cat cat", ask("smol:deep", endless).last("choices.0.message.reasoning_content").Str[:11])
-		require.NotEmpty(t, ask("smol:deep", endless).said(0), "the budget ends the thinking")
-		require.Empty(t, ask("smol:deep", endless.with(object{"thinking_budget": -1})).said(0))
+		require.NotEmpty(t, ask("smol:deep", endless).content(0), "the budget ends the thinking")
+		require.Empty(t, ask("smol:deep", endless.with(object{"thinking_budget": -1})).content(0))
 
 		require.Contains(t, s.reload(t, fmt.Sprintf("model_defaults {\ncontext = 256\noptions { threads = 1 }\n}\n"+
 			"model \"smol\" {%s chat_template = %q\npreset \"new\" { max_tokens = 1 }\n}", on.keys(on.source(t)), agentTemplate())), "reloaded the config")
@@ -199,7 +199,7 @@ func TestSharedDefaultsFailNoModel(t *testing.T) {
 			options { urls = [%q] }
 		}`, onGGML.keys(onGGML.source(t)), url))
 	hello := object{"messages": user("Hello")}
-	require.Equal(t, " cat cat", s.ok(t, completionsRoute, object{"model": "local", "prompt": "A"}).said(0))
+	require.Equal(t, " cat cat", s.ok(t, completionsRoute, object{"model": "local", "prompt": "A"}).content(0))
 	s.ok(t, chatRoute, hello.with(object{"model": "local", "response_format": object{"type": "json_object"}}))
 	s.ok(t, chatRoute, hello.with(object{"model": "remote"}))
 	require.JSONEq(t, `[2]`, (<-requests).body.Get("[max_tokens,dry_multiplier,banned_strings,logit_bias]").Raw)

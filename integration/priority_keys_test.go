@@ -18,7 +18,7 @@ func TestARequestMayOnlyLowerItsPriority(t *testing.T) {
 	t.Parallel()
 	s, _ := serveScripted(t, keysOfEachPriority())
 	bodies := map[string]object{embeddingsRoute: {"input": "a"}, rerankRoute: {"query": "a", "documents": []string{"a"}}}
-	for _, r := range onEveryRoute {
+	for _, r := range requestsByRoute {
 		bodies[r.route] = r.body
 	}
 	for _, c := range []struct {
@@ -77,7 +77,7 @@ func TestAClientCannotRaiseItsPriorityAtAnUpstream(t *testing.T) {
 	})
 	s := serveUpstream(t, object{"urls": []string{url}}, "")
 	raised := object{"priority": -987, "Priority": -987, "service_tier": "ultrafast", "SERVICE_TIER": "ultrafast", "best_temper": 1}
-	for _, r := range onEveryRoute {
+	for _, r := range requestsByRoute {
 		s.ok(t, r.route, r.body.with(raised))
 		sent := (<-requests).body
 		require.NotRegexp(t, "-987|ultrafast", sent.Raw, r.route)

@@ -30,7 +30,7 @@ func TestEachAlertFiresAndStaysQuiet(t *testing.T) {
 	require.Equal(t, captures(`- alert: (\w+)`, readFile(t, rules)), captures(`- name: (\w+)`, readFile(t, "testdata/alerts.yml")))
 }
 
-// scrape starts a Prometheus with the files in configs/, changed only in its target and its pace.
+// scrape starts a Prometheus with the files in configs/, changed only in its target and its intervals.
 func scrape(t *testing.T, s *server, secret string) *server {
 	dir, config := t.TempDir(), readFile(t, inRepository("configs", "prometheus.yml"))
 	require.Equal(t, []string{`"127.0.0.1:8080"`}, captures(`targets: \[(.*)\]`, config))
@@ -38,7 +38,7 @@ func scrape(t *testing.T, s *server, secret string) *server {
 	writeFile(t, filepath.Join(dir, "tacho.key"), secret+"\n")
 	writeFile(t, filepath.Join(dir, "prometheus-alerts.yml"), readFile(t, inRepository("configs", "prometheus-alerts.yml")))
 	p := spawn(t, prometheusTool(t, "prometheus", "--config.file", writeFile(t, filepath.Join(dir, "prometheus.yml"), config),
-		"--storage.tsdb.path", filepath.Join(dir, "data"), "--web.listen-address", "127.0.0.1:0")).own(t)
+		"--storage.tsdb.path", filepath.Join(dir, "data"), "--web.listen-address", "127.0.0.1:0")).stopWithTest(t)
 	p.url = "http://" + p.await(t, `Listening on".* address=(\S+)\n`)
 	p.await(t, "ready to receive web requests")
 	return p
@@ -55,8 +55,8 @@ func TestPrometheusAndGrafana(t *testing.T) {
 	t.Parallel()
 	lint := prometheusTool(t, "promtool", "check", "metrics")
 	// A native engine has no bandwidth if the machine was busy when it loaded.
-	gauged := fmt.Sprintf("model \"gauged\" {\n engine = \"scripted\"\n source = %q\n pinned = true\n}\n", filepath.Dir(writeFile(t, t.TempDir()+"/gauged", "")))
-	s := serveConfig(t, v1Engine(t)+scriptedModel(t)+gauged+`
+	statsModel := fmt.Sprintf("model \"gauged\" {\n engine = \"scripted\"\n source = %q\n pinned = true\n}\n", filepath.Dir(writeFile(t, t.TempDir()+"/gauged", "")))
+	s := serveConfig(t, v1Engine(t)+scriptedModel(t)+statsModel+`
 		max_loaded = 3
 		key "prometheus" { secret = "scraper-secret" }
 		model "drafts" {

@@ -26,7 +26,7 @@ func TestAPreparedConfigStartsWithoutTheHub(t *testing.T) {
 	for _, folder := range runtimes {
 		require.NoError(t, os.Symlink(folder, filepath.Join(data, "plugins", "ggml", filepath.Base(folder))))
 	}
-	// The GPU and the budget for memory are another machine's business.
+	// The GPU and the memory budget are for the machine that will serve, so pulling ignores them.
 	config := writeFile(t, filepath.Join(t.TempDir(), "tacho.hcl"), `
 		model "absent" { source = "org/repo@absent" }
 		model "drafted" {
@@ -78,7 +78,7 @@ func TestAPreparedConfigStartsWithoutTheHub(t *testing.T) {
 	defer gone.Close()
 	cmd := h.tacho(t, "serve", "--config", config)
 	cmd.Env = append(cmd.Env, "TACHO_DATA_DIR="+data, "HF_ENDPOINT="+gone.URL)
-	s := spawn(t, cmd).own(t).listening(t)
+	s := spawn(t, cmd).stopWithTest(t).listening(t)
 	s.ok(t, completionsRoute, object{"model": "drafted", "prompt": "a", "max_tokens": 2})
 	s.await(t, "ready: ")
 	require.NotRegexp(t, "converting|installing|downloading", s.log())
@@ -87,10 +87,13 @@ func TestAPreparedConfigStartsWithoutTheHub(t *testing.T) {
 func TestPullingARuntime(t *testing.T) {
 	t.Parallel()
 	ggufFile(t) // The runtime is installed by now.
-	if origin := os.Getenv("TACHO_GGML_RUNTIME"); origin == "debian" {
+	t.Run("debian", func(t *testing.T) {
+		if os.Getenv("TACHO_GGML_RUNTIME") != "debian" {
+			t.Skip("this test needs Debian's runtime")
+		}
 		require.Regexp(t, fmt.Sprintf(`^%s/llama.cpp-.*debian\n$`, inRepository(".cache", "data", "plugins", "ggml")), succeed(t, tacho(t, "pull", "--runtime", "cpu")))
 		require.Regexp(t, `^the debian runtime has no build "cuda" .*vulkan, cpu\n$`, failure(t, "pull", "--runtime", "cuda"))
-	}
+	})
 	config := writeFile(t, filepath.Join(t.TempDir(), "tacho.hcl"), "model_defaults {\noptions { runtime = \"debian\" }\n}")
 	o := outcomeOf(t, tacho(t, "pull", "--runtime", "none", "--config", config), "", "TACHO_GGML_RUNTIME=prebuilt")
 	require.Contains(t, o.stderr, "the debian runtime has no build", "it is the one that the config's models will look for")

@@ -22,7 +22,7 @@ func TestPythonPluginConforms(t *testing.T) {
 	folder := modelFolder(t)
 	python, script := pythonPlugin(t)
 	output, err := tacho(t, "plugin", "test", "--source", folder, "--set", "context=512", "--set", "options.threads=1",
-		"--timeout", patience.String(), "--", python, script).CombinedOutput()
+		"--timeout", waitLimit.String(), "--", python, script).CombinedOutput()
 	t.Log(string(output))
 	require.NoError(t, err)
 	for _, check := range []string{"counts", "durations", "stops", "max-tokens", "cancellation", "concurrency", "errors", "exit-with-host"} {
@@ -60,20 +60,20 @@ model "native" {
 			ours, native := s.ok(t, route, body), s.ok(t, route, body.with(object{"model": "native"}))
 			require.Equal(t, native.count(t, "usage.prompt_tokens"), ours.count(t, "timings.prompt_n"))
 			require.Positive(t, ours.last("timings.prompt_ms").Num)
-			require.Equal(t, ours.said(0), s.ok(t, route, body.with(object{"stream": true})).said(0))
+			require.Equal(t, ours.content(0), s.ok(t, route, body.with(object{"stream": true})).content(0))
 		}
-		require.Equal(t, s.ok(t, completionsRoute, count.with(object{"model": "native"})).said(0), s.ok(t, completionsRoute, count).said(0))
+		require.Equal(t, s.ok(t, completionsRoute, count.with(object{"model": "native"})).content(0), s.ok(t, completionsRoute, count).content(0))
 	})
 
 	t.Run("ends", func(t *testing.T) {
 		whole := s.ok(t, completionsRoute, count)
 		require.Equal(t, []any{"length", 8}, []any{whole.finish(), whole.count(t, "usage.completion_tokens")})
-		stop := whole.said(0)[4:7]
-		before, _, _ := strings.Cut(whole.said(0), stop)
+		stop := whole.content(0)[4:7]
+		before, _, _ := strings.Cut(whole.content(0), stop)
 		stopped := s.ok(t, completionsRoute, count.with(object{"stop": stop, "stream": true}))
-		require.Equal(t, []string{"stop", before}, []string{stopped.finish(), stopped.said(0)})
+		require.Equal(t, []string{"stop", before}, []string{stopped.finish(), stopped.content(0)})
 		ended := s.ok(t, completionsRoute, count.with(object{"logit_bias": object{"2": 100}}))
-		require.Equal(t, []any{"stop", "", 1}, []any{ended.finish(), ended.said(0), ended.count(t, "usage.completion_tokens")})
+		require.Equal(t, []any{"stop", "", 1}, []any{ended.finish(), ended.content(0), ended.count(t, "usage.completion_tokens")})
 	})
 
 	t.Run("samples", func(t *testing.T) {
@@ -83,8 +83,8 @@ model "native" {
 		})
 		three := s.ok(t, completionsRoute, random.with(object{"n": 3}))
 		require.Equal(t, 24, three.count(t, "usage.completion_tokens"))
-		require.NotEqual(t, three.said(0), three.said(1))
-		require.Equal(t, three.said(0), s.ok(t, completionsRoute, random).said(0))
+		require.NotEqual(t, three.content(0), three.content(1))
+		require.Equal(t, three.content(0), s.ok(t, completionsRoute, random).content(0))
 	})
 
 	t.Run("refuses and cancels", func(t *testing.T) {
@@ -98,19 +98,19 @@ model "native" {
 	})
 
 	t.Run("waits in the host", func(t *testing.T) {
-		var places []*liveStream
+		var slots []*liveStream
 		for range 2 {
-			places = append(places, s.open(t, completionsRoute, count.with(object{"max_tokens": nil, "ignore_eos": true})))
+			slots = append(slots, s.open(t, completionsRoute, count.with(object{"max_tokens": nil, "ignore_eos": true})))
 		}
 		low := s.background(t, completionsRoute, count.with(object{"priority": 1}))
 		s.awaitInFlight(t, "python", 3)
 		normal := s.openLater(t, completionsRoute, count.with(object{"max_tokens": nil, "ignore_eos": true}))
 		s.awaitInFlight(t, "python", 4)
-		places[0].close()
+		slots[0].close()
 		normal().skipTo(t, "data: ")
 		low()
 		record := s.record(t, "priority=low")
-		require.Equal(t, "cancelled", record["outcome"], "the later request took the place")
+		require.Equal(t, "cancelled", record["outcome"], "the later request took the slot")
 		require.Positive(t, number(t, record["busy_ms"]))
 	})
 	require.NotRegexp(t, "impossible figures|failed a call|crashed", s.log())

@@ -34,12 +34,12 @@ func TestQuantizeTheRealModel(t *testing.T) {
 
 	// A reply is sensible if the original model finds it about as likely as its own.
 	question := object{"messages": user("Why is the sky blue?"), "max_tokens": 60, "temperature": 0}
-	reply := onEXL3.serveSource(t, out, "context=256").ok(t, chatRoute, question).said(0)
+	reply := onEXL3.serveSource(t, out, "context=256").ok(t, chatRoute, question).content(0)
 	t.Log(reply)
 	perplexity := func(text string) float64 {
 		stdout, stderr, err := evaluate(t, "Why is the sky blue?\n"+text, modelFolder(t), "--engine", "exl", "--json")
 		require.NoError(t, err, stderr)
 		return gjson.Get(stdout, "perplexity").Num
 	}
-	require.Less(t, perplexity(reply), 2*perplexity(onEXL.shared(t).ok(t, chatRoute, question).said(0)))
+	require.Less(t, perplexity(reply), 2*perplexity(onEXL.shared(t).ok(t, chatRoute, question).content(0)))
 }

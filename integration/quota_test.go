@@ -20,7 +20,7 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// keyBlock is a key whose secret is its name.
+// keyBlock returns the config of a key whose secret is its name.
 func keyBlock(name string, settings ...string) string {
 	return fmt.Sprintf("key %q {\nsecret = %[1]q\n%s\n}\n", name, strings.Join(settings, "\n"))
 }
@@ -33,7 +33,7 @@ func (secret keyedTransport) RoundTrip(r *http.Request) (*http.Response, error) 
 	return http.DefaultTransport.RoundTrip(r)
 }
 
-// withKey is the server as the holder of a secret calls it. It has no log.
+// withKey returns a view of the server whose requests carry that secret. The view has no log.
 func (s *server) withKey(secret string) *server {
 	return &server{url: s.url, client: &http.Client{Transport: keyedTransport(secret)}}
 }
@@ -68,8 +68,8 @@ func anthropicAsks(model, text string) anthropic.MessageNewParams {
 	}
 }
 
-// requireWait returns the seconds that a refusal says to wait, in its three ways.
-func requireWait(t *testing.T, a answer) float64 {
+// requireWait returns the seconds that a refusal says to wait, after checking all three forms of it.
+func requireWait(t *testing.T, a apiReply) float64 {
 	t.Helper()
 	seconds := number(t, a.header.Get("Retry-After-Ms")) / 1000
 	require.InDelta(t, seconds+0.5, number(t, a.header.Get("Retry-After")), 0.5)
@@ -164,10 +164,10 @@ func testTokensPerMinute(t *testing.T, on *setup) {
 		hcl += keyBlock(name, fmt.Sprint("tokens_per_minute = ", limit))
 	}
 	s := serveConfig(t, hcl+keyBlock("ops", "admin = true"))
-	body := stepwise.with(object{"prompt": filler(4), "max_tokens": 20})
+	body := endlessReply.with(object{"prompt": filler(4), "max_tokens": 20})
 	s.withKey("ops").ok(t, completionsRoute, body)
-	// requireSpent allows for what has come back since the start.
-	requireSpent := func(t *testing.T, tokens int, since time.Time, a answer) {
+	// requireSpent allows for the tokens that the budget has regained since the start.
+	requireSpent := func(t *testing.T, tokens int, since time.Time, a apiReply) {
 		t.Helper()
 		left := number(t, a.header.Get("X-Ratelimit-Remaining-Tokens"))
 		require.GreaterOrEqual(t, left, float64(limit-tokens))
@@ -305,7 +305,7 @@ func TestNoKeyFillsTheQueueForOthers(t *testing.T) {
 	other := s.withKey("other").openLater(t, chatRoute, say("b"))
 	s.awaitLiveRows(t, "other", `model=="m"`, 1)
 	set("hold", false)
-	require.Equal(t, "b", other().rest(t).said(0))
+	require.Equal(t, "b", other().rest(t).content(0))
 }
 
 func TestAFloodOfRefusalsLeavesOthersTheirHistory(t *testing.T) {
@@ -320,7 +320,7 @@ func TestAFloodOfRefusalsLeavesOthersTheirHistory(t *testing.T) {
 	steady.post(t, chatRoute, say("FAIL"))
 	flood.ok(t, chatRoute, say("a b c d e f g h").with(object{"max_tokens": 1}))
 	for status, body := range map[int]object{429: say("a"), 400: say("a").with(object{"n": 0}), 404: say("a").with(object{"model": "jam"})} {
-		var last answer
+		var last apiReply
 		for range refusals {
 			last = flood.post(t, chatRoute, body)
 			require.Equal(t, status, last.status)

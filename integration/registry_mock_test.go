@@ -24,7 +24,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// fakeRegistry stands for Ollama's. It is also a proxy that leads every host to itself, so nothing leaves loopback.
+// fakeRegistry stands in for Ollama's registry. It is also a proxy that leads every host to itself, so nothing leaves loopback.
 // Like the real one, it redirects to another host for blobs.
 type fakeRegistry struct {
 	plain, secure *httptest.Server

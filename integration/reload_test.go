@@ -51,7 +51,7 @@ func TestABadChangeLeavesTheModelAsItWas(t *testing.T) {
 
 func TestAChangeThatFailsToLoadIsRolledBack(t *testing.T) {
 	t.Parallel()
-	f, other := shelf(t.TempDir()), shelf(t.TempDir())
+	f, other := scriptedModels(t.TempDir()), scriptedModels(t.TempDir())
 	s := serveConfig(t, "max_loaded = 1\n"+f.model(t, "m", "1 1", ""))
 	s.ok(t, chatRoute, say("a"))
 	abort, release := writeFile(t, filepath.Join(string(other), "m", "abort"), ""), other.hold(t, "m")
@@ -60,7 +60,7 @@ func TestAChangeThatFailsToLoadIsRolledBack(t *testing.T) {
 	waiting := s.openLater(t, chatRoute, say("served"))
 	s.awaitInFlight(t, "m", 1)
 	release()
-	require.Equal(t, "served", waiting().rest(t).said(0))
+	require.Equal(t, "served", waiting().rest(t).content(0))
 	require.Equal(t, []float64{1, 1e6}, []float64{s.metric(t, reloadFailed), s.get(t, "/admin/models").last("data.0.ram").Num})
 
 	require.NoError(t, syscall.Unlink(abort))
@@ -71,7 +71,7 @@ func TestAChangeThatFailsToLoadIsRolledBack(t *testing.T) {
 
 func TestWhicheverConfigIsMendedServes(t *testing.T) {
 	t.Parallel()
-	old, changed := shelf(t.TempDir()), shelf(t.TempDir())
+	old, changed := scriptedModels(t.TempDir()), scriptedModels(t.TempDir())
 	s := serveConfig(t, old.model(t, "m", "1 1", ""))
 	s.ok(t, chatRoute, say("a"))
 	writeFile(t, filepath.Join(string(old), "m", "abort"), "")
@@ -85,10 +85,10 @@ func TestWhicheverConfigIsMendedServes(t *testing.T) {
 
 func TestABadChangeSparesAModelThatHasNotLoaded(t *testing.T) {
 	t.Parallel()
-	f, changed := shelf(t.TempDir()), shelf(t.TempDir())
+	f, changed := scriptedModels(t.TempDir()), scriptedModels(t.TempDir())
 	others := "max_loaded = 1\n" + f.model(t, "first", "", "preload = true\npinned = true")
 	s := serveConfig(t, others+f.model(t, "m", "", "")).healthy(t)
-	require.Contains(t, s.post(t, chatRoute, tell("m", "a")).text, "pinned models take every place")
+	require.Contains(t, s.post(t, chatRoute, askModel("m", "a")).text, "pinned models take every place")
 	others = f.model(t, "first", "", "")
 	require.Contains(t, s.reload(t, others+f.model(t, "m", "", `draft { source = "./typo" }`)), "the draft model")
 	require.Equal(t, 1.0, s.metric(t, reloadFailed))
@@ -96,7 +96,7 @@ func TestABadChangeSparesAModelThatHasNotLoaded(t *testing.T) {
 	// This fault shows only in the load.
 	writeFile(t, filepath.Join(string(changed), "m", "abort"), "")
 	require.Contains(t, s.reload(t, others+changed.model(t, "m", "", "")), "reloaded the config")
-	s.ok(t, chatRoute, tell("m", "a"))
+	s.ok(t, chatRoute, askModel("m", "a"))
 	require.Equal(t, 1.0, s.metric(t, reloadFailed))
 }
 
@@ -111,7 +111,7 @@ func TestASlowChangeHoldsUpNeitherRequestsNorKeys(t *testing.T) {
 	model, file := scriptedModel(t), filepath.Join(t.TempDir(), "tacho.hcl")
 	cmd := tacho(t, "serve", "--config", writeConfig(t, file, model+`key "k" { secret = "old" }`))
 	cmd.Env = append(cmd.Env, "HF_HUB_OFFLINE=0", "HF_ENDPOINT="+hub.URL, "HF_HOME="+t.TempDir())
-	s := spawn(t, cmd).own(t).listening(t)
+	s := spawn(t, cmd).stopWithTest(t).listening(t)
 	status := func(secret string) int { return s.post(t, chatRoute, say("a"), "X-Api-Key", secret).status }
 	require.Equal(t, http.StatusOK, status("old"))
 
@@ -127,7 +127,7 @@ func TestASlowChangeHoldsUpNeitherRequestsNorKeys(t *testing.T) {
 
 func TestARequestFindsItsModelUnderTheConfigThatAdmittedIt(t *testing.T) {
 	t.Parallel()
-	f := shelf(t.TempDir())
+	f := scriptedModels(t.TempDir())
 	const alias, key = `aliases = ["stable"]`, "key \"k\" {\nsecret = \"s\"\nmodels = [\"stable\"]\n}"
 	s := serveConfig(t, f.model(t, "blue", "", alias)+f.model(t, "green", "", "")+key)
 	body, upload := io.Pipe()
@@ -135,7 +135,7 @@ func TestARequestFindsItsModelUnderTheConfigThatAdmittedIt(t *testing.T) {
 	require.NoError(t, err)
 	// The client sends its body only once the handler, which is past the key's check, has asked for it.
 	request.Header = http.Header{"X-Api-Key": {"s"}, "Expect": {"100-continue"}}
-	client, status := &http.Client{Transport: &http.Transport{ExpectContinueTimeout: patience, DisableKeepAlives: true}}, make(chan int, 1)
+	client, status := &http.Client{Transport: &http.Transport{ExpectContinueTimeout: waitLimit, DisableKeepAlives: true}}, make(chan int, 1)
 	go func() {
 		defer close(status)
 		if response, err := client.Do(request); err == nil {
@@ -149,7 +149,7 @@ func TestARequestFindsItsModelUnderTheConfigThatAdmittedIt(t *testing.T) {
 	_, _ = io.WriteString(upload, `"messages":[{"role":"user","content":"a"}]}`)
 	require.NoError(t, upload.Close())
 	require.Equal(t, http.StatusOK, <-status)
-	require.Equal(t, "green", s.ok(t, chatRoute, tell("stable", "a"), "X-Api-Key", "s").last("model").Str)
+	require.Equal(t, "green", s.ok(t, chatRoute, askModel("stable", "a"), "X-Api-Key", "s").last("model").Str)
 }
 
 func TestAReloadCannotDropTheLastKeyUnasked(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 // replyCase is one entry of testdata/replies.json: a request, and what its reply must hold.
 type replyCase struct {
 	ID, Model, Route string
-	// Template names a shared template, and Config is a line of the model's block.
+	// Template is a chat template's path in the repository, and Config is a line of the model's block.
 	Template, Config string
 	// Body's values stay raw, as the order of a schema's keys matters.
 	Body map[string]json.RawMessage
@@ -45,7 +45,7 @@ func readReplyCases(t *testing.T) (cases []replyCase) {
 	return cases
 }
 
-// tieBreaks widen granite's narrow choices, so that no processor's rounding decides a case.
+// tieBreaks widen granite's narrow choices, so that a processor's rounding never decides a case.
 var tieBreaks = map[string]object{
 	// Its end token is as likely as the line break after <tool_call>. After the whole call, it leads by over 9.
 	"call-in-open-think": {"logit_bias": object{"100257": -4}},
@@ -81,12 +81,12 @@ func (c replyCase) serve(t *testing.T) *server {
 	}
 	switch c.Model {
 	case "parrot":
-		return serveParrot(t, sharedTemplate(t, c.Template), settings...).server
+		return serveParrot(t, inRepository(c.Template), settings...).server
 	case "minilm":
 		return serveEncoders(t)
 	}
 	if c.Template != "" {
-		settings = append(settings, "chat_template="+sharedTemplate(t, c.Template))
+		settings = append(settings, "chat_template="+inRepository(c.Template))
 	}
 	on := map[string]*setup{"135m": onGGML, "granite": onGranite, "smollm3": onSmolLM3}[c.Model]
 	if settings == nil {
@@ -95,7 +95,7 @@ func (c replyCase) serve(t *testing.T) *server {
 	return on.serve(t, append(settings, "context=1024")...)
 }
 
-func (c replyCase) check(t *testing.T, a answer) {
+func (c replyCase) check(t *testing.T, a apiReply) {
 	t.Helper()
 	require.Equal(t, cmp.Or(c.Want.Status, http.StatusOK), a.status, a.text)
 	if a.status != http.StatusOK {
@@ -104,15 +104,15 @@ func (c replyCase) check(t *testing.T, a answer) {
 	require.Empty(t, a.all("error.message"))
 	if c.Want.Matches != "" {
 		// The patterns look ahead, which Go's own cannot.
-		matches, err := regexp2.MustCompile(c.Want.Matches, regexp2.RE2).MatchString(a.said(0))
-		require.True(t, matches && err == nil, "%q does not match %s", a.said(0), c.Want.Matches)
+		matches, err := regexp2.MustCompile(c.Want.Matches, regexp2.RE2).MatchString(a.content(0))
+		require.True(t, matches && err == nil, "%q does not match %s", a.content(0), c.Want.Matches)
 	}
 	if c.Want.Calls == nil && c.Want.Call == "" {
 		return
 	}
 	calls := a.chatCalls()
 	require.Equal(t, "tool_calls", a.finish(), a.text)
-	require.Empty(t, a.said(0))
+	require.Empty(t, a.content(0))
 	got, err := json.Marshal(calls)
 	require.NoError(t, err, "the arguments must be JSON: %s", calls)
 	if c.Want.Calls != nil {
@@ -128,7 +128,7 @@ type madeCall struct {
 }
 
 // chatCalls gathers the calls of a chat completion, streamed or whole.
-func (a answer) chatCalls() (calls []madeCall) {
+func (a apiReply) chatCalls() (calls []madeCall) {
 	for _, list := range append(a.all("choices.0.message.tool_calls"), a.all("choices.0.delta.tool_calls")...) {
 		for _, call := range list.Array() {
 			if call.Get("id").Str != "" {
@@ -143,30 +143,30 @@ func (a answer) chatCalls() (calls []madeCall) {
 }
 
 // furtherChecks has the part of a case's rule that its "want" cannot say.
-var furtherChecks = map[string]func(t *testing.T, s *server, body object, a answer){
+var furtherChecks = map[string]func(t *testing.T, s *server, body object, a apiReply){
 	"roles-must-alternate": promptMatches(`(?s)Here is some context\..*Name a fruit\.`),
 	"no-user-turn":         promptMatches(`(?s)checking tides.*Brest.*06:10`),
 	"results-out-of-order": promptMatches(`(?s)"Paris".*"Rome".*5C.*30C`),
 	"logit-bias-text":      saysParisWithout("logit_bias"),
 	"banned-strings":       saysParisWithout("banned_strings"),
-	"embed-truncate-ignored": func(t *testing.T, _ *server, _ object, a answer) {
+	"embed-truncate-ignored": func(t *testing.T, _ *server, _ object, a apiReply) {
 		require.Equal(t, []int{1, 512}, []int{a.count(t, "data.#"), a.count(t, promptTokens)})
 	},
-	"double-slash": func(t *testing.T, s *server, body object, a answer) {
+	"double-slash": func(t *testing.T, s *server, body object, a apiReply) {
 		require.Equal(t, s.ok(t, chatRoute, body).count(t, promptTokens), a.count(t, promptTokens))
 	},
-	"counting-lookahead": func(t *testing.T, _ *server, _ object, a answer) { require.Regexp(t, `^\{\s*"v":\s*"`, a.said(0)) },
+	"counting-lookahead": func(t *testing.T, _ *server, _ object, a apiReply) { require.Regexp(t, `^\{\s*"v":\s*"`, a.content(0)) },
 }
 
-func promptMatches(pattern string) func(*testing.T, *server, object, answer) {
-	return func(t *testing.T, s *server, body object, _ answer) {
+func promptMatches(pattern string) func(*testing.T, *server, object, apiReply) {
+	return func(t *testing.T, s *server, body object, _ apiReply) {
 		require.Regexp(t, pattern, s.ok(t, "/apply-template", body).last("prompt").Str)
 	}
 }
 
-// saysParisWithout shows that it is the key which keeps the word out.
-func saysParisWithout(key string) func(*testing.T, *server, object, answer) {
-	return func(t *testing.T, s *server, body object, _ answer) {
-		require.Contains(t, s.ok(t, chatRoute, body.with(object{key: nil})).said(0), " Paris")
+// saysParisWithout checks that the reply has the word once that key is removed.
+func saysParisWithout(key string) func(*testing.T, *server, object, apiReply) {
+	return func(t *testing.T, s *server, body object, _ apiReply) {
+		require.Contains(t, s.ok(t, chatRoute, body.with(object{key: nil})).content(0), " Paris")
 	}
 }

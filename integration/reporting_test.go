@@ -13,11 +13,11 @@ import (
 type dialect struct {
 	route                      string
 	body                       func(text string) object
-	computed, cached, produced func(answer) int64
+	computed, cached, produced func(apiReply) int64
 }
 
-func at(paths ...string) func(answer) int64 {
-	return func(a answer) (n int64) {
+func at(paths ...string) func(apiReply) int64 {
+	return func(a apiReply) (n int64) {
 		for _, path := range paths {
 			if found := a.last(path); found.Exists() {
 				return found.Int()
@@ -27,8 +27,8 @@ func at(paths ...string) func(answer) int64 {
 	}
 }
 
-func less(total, part func(answer) int64) func(answer) int64 {
-	return func(a answer) int64 { return total(a) - max(part(a), 0) }
+func less(total, part func(apiReply) int64) func(apiReply) int64 {
+	return func(a apiReply) int64 { return total(a) - max(part(a), 0) }
 }
 
 func dialects() []dialect {
@@ -59,7 +59,7 @@ func dialects() []dialect {
 	}
 }
 
-// repetitive forces a reply that n-grams foresee, however dull the model.
+// repetitive forces a reply that n-gram drafts predict, on any model.
 func repetitive(t *testing.T, s *server) object {
 	jam := s.ok(t, "/tokenize", object{"content": " jam"}).last("tokens.0").Raw
 	return object{"logit_bias": object{jam: 100}, "temperature": 0}
@@ -74,7 +74,7 @@ func testEveryAPIReportsAlike(t *testing.T, on *setup) {
 	totals, closest := map[string]float64{}, 0.0
 	for _, d := range dialects() {
 		for _, stream := range []bool{false, true} {
-			// The prompt has no jam, so the reply copies only itself, and every guess holds.
+			// The prompt has no jam, so the reply copies only itself, and every draft token is accepted.
 			body, began := d.body("Say one word again and again.").with(repetitive(t, s)).with(object{"stream": stream, "explain": true}), time.Now()
 			a := s.ok(t, d.route, body)
 			elapsed := time.Since(began)
@@ -150,7 +150,7 @@ func testTimingsInsideAStream(t *testing.T, on *setup) {
 	require.Equal(t, a.count(t, "timings.cache_n")+a.count(t, "timings.prompt_n"), a.count(t, "prompt_progress.total"))
 	require.Equal(t, a.count(t, "prompt_progress.total"), a.count(t, "prompt_progress.processed"))
 
-	// Without include_usage, timings ride on the finish chunk.
+	// Without include_usage, the finish chunk carries the timings.
 	require.Empty(t, a.all("usage"))
 	require.Len(t, a.all("timings"), 1)
 	last := a.events[len(a.events)-1]

@@ -22,7 +22,7 @@ func TestRerankerWithATemplate(t *testing.T) {
 	t.Parallel()
 	file := randomReranker(t, "<s>judge\nquery: {query}, document: {document}</s>\n<s>answer")
 	s := serveConfig(t, cpuModelBlock("reranker", file))
-	rank := func(s *server, query string, documents ...string) answer {
+	rank := func(s *server, query string, documents ...string) apiReply {
 		return s.ok(t, rerankRoute, object{"model": "reranker", "query": query, "documents": documents})
 	}
 	const tokens = "usage.prompt_tokens"

@@ -32,7 +32,7 @@ func TestANewerLlamaCppServesAsTheUsersOwnRuntime(t *testing.T) {
 	s := serveIn(t, t.TempDir(), modelOnRuntime("own", modelFolder(t), own)+modelOnRuntime("debian", ggufFile(t), debian.root)+
 		modelOnRuntime("newer", newer, own)+modelOnRuntime("newer-stock", newer, own, "stock_kernels = true")+
 		modelOnRuntime("newer-on-debian", newer, debian.root)+modelOnRuntime("mixed", newer, mixed.root))
-	ask := func(model string) answer {
+	ask := func(model string) apiReply {
 		return s.post(t, chatRoute, say("What is the capital of France?").with(object{
 			"model": model, "max_tokens": 1, "temperature": 0, "logprobs": true, "top_logprobs": 1,
 		}))

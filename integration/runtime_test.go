@@ -37,7 +37,7 @@ func (r ownRuntime) remove(t *testing.T, library string) string {
 	return path
 }
 
-// override puts functions in C before those of a library.
+// override replaces some of a library's functions with others, given in C.
 func (r ownRuntime) override(t *testing.T, library, source string) ownRuntime {
 	versions, _ := filepath.Glob(filepath.Join(r.libraries, library+".*"))
 	cc := exec.Command("cc", "-shared", "-fPIC", "-o", r.remove(t, library), "-x", "c", "-", "-x", "none", "-Wl,--no-as-needed", versions[0])
@@ -77,7 +77,7 @@ func TestARuntimeThatCannotWorkHarmsNoOtherModel(t *testing.T) {
 		hcl += modelOnRuntime(fmt.Sprint(i), file, b.runtime)
 	}
 	s := serveConfig(t, hcl)
-	ask := func(model string) answer {
+	ask := func(model string) apiReply {
 		return s.post(t, "/completion", object{"model": model, "prompt": []int{3, 4}, "n_predict": 1})
 	}
 	require.Equal(t, http.StatusOK, ask("healthy").status)

@@ -41,7 +41,7 @@ func testDRYSpellings(t *testing.T, on *setup) {
 		},
 	} {
 		for _, keys := range cases {
-			require.Equal(t, want, s.ok(t, completionsRoute, body.with(keys)).said(0), "%v", keys)
+			require.Equal(t, want, s.ok(t, completionsRoute, body.with(keys)).content(0), "%v", keys)
 		}
 	}
 }
@@ -52,7 +52,7 @@ func TestRepeatWindowSpellings(t *testing.T) {
 	body := threeWords(t, s).with(object{"prompt": "Say jam now", "max_tokens": 1, "dry_multiplier": 0, "repeat_penalty": 2})
 	for _, key := range []string{"repeat_last_n", "penalty_range", "repetition_range", "repetition_penalty_range", "rep_pen_range"} {
 		for window, want := range map[int]string{1: " jam", 2: " plum", -1: " plum"} {
-			require.Equal(t, want, s.ok(t, completionsRoute, body.with(object{key: window})).said(0), "%s %d", key, window)
+			require.Equal(t, want, s.ok(t, completionsRoute, body.with(object{key: window})).content(0), "%s %d", key, window)
 		}
 	}
 }
@@ -63,10 +63,10 @@ func testMinTokensSpellings(t *testing.T, on *setup) {
 	s := on.shared(t)
 	ids := s.ok(t, "/tokenize", object{"content": "<|im_end|> jam"}).last("tokens").Array()
 	body := object{"messages": user("Hi"), "max_tokens": 4, "logit_bias": object{ids[0].Raw: 200, ids[1].Raw: 100}}
-	require.Empty(t, s.ok(t, chatRoute, body.with(object{"min_tokens": 0})).said(0))
+	require.Empty(t, s.ok(t, chatRoute, body.with(object{"min_tokens": 0})).content(0))
 	for _, key := range []string{"min_tokens", "min_length"} {
 		a := s.ok(t, chatRoute, body.with(object{key: 2}))
-		require.Equal(t, []string{" jam jam", "stop"}, []string{a.said(0), a.finish()})
+		require.Equal(t, []string{" jam jam", "stop"}, []string{a.content(0), a.finish()})
 	}
 	require.Equal(t, "length", s.ok(t, chatRoute, body.with(object{"min_tokens": 200})).finish())
 }
@@ -117,9 +117,9 @@ func testSillyTavernDefaults(t *testing.T, on *setup) {
 		"cache_prompt": false, "stream": true,
 	}
 	asTabby, asLlama := sillyTavernDefaults()
-	want := s.ok(t, completionsRoute, plain).said(0)
+	want := s.ok(t, completionsRoute, plain).content(0)
 	require.NotEmpty(t, want)
-	require.Equal(t, want, s.ok(t, completionsRoute, plain.with(asTabby)).said(0))
+	require.Equal(t, want, s.ok(t, completionsRoute, plain.with(asTabby)).content(0))
 	require.Equal(t, want, strings.Join(s.ok(t, "/completion", plain.with(asLlama)).strings("content"), ""))
 }
 
@@ -127,7 +127,7 @@ func TestSillyTavernDefaultsOnUpstreams(t *testing.T) {
 	t.Parallel()
 	asTabby, asLlama := sillyTavernDefaults()
 	for _, owner := range []string{"llamacpp", "tabbyAPI", "FreeToken", "vllm", "sglang"} {
-		s := serveBefore(t, owner, "", http.StatusOK, func(w http.ResponseWriter, _ gjson.Result) { sendEnding(w, "stop", "null") })
+		s := serveInFrontOf(t, owner, "", http.StatusOK, func(w http.ResponseWriter, _ gjson.Result) { sendEnding(w, "stop", "null") })
 		s.ok(t, completionsRoute, asTabby.with(object{"prompt": "Hi"}))
 		s.ok(t, "/completion", asLlama.with(object{"prompt": "Hi"}))
 		s.stop()

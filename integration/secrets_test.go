@@ -33,10 +33,10 @@ func TestNoChildGetsTheSecretOfAKey(t *testing.T) {
 		}`, seen, self, folder)
 	cmd := tacho(t, "serve", "--config", writeConfig(t, filepath.Join(folder, "tacho.hcl"), hcl))
 	cmd.Env = append(cmd.Env, "OPS_KEY=ops-hush", "TACHO_KEY__GUEST__SECRET=guest-hush", "TACHO_API_KEY=ops-hush", "HARMLESS=passed on")
-	s := spawn(t, cmd).own(t).listening(t)
+	s := spawn(t, cmd).stopWithTest(t).listening(t)
 	require.Contains(t, s.reload(t, hcl), "reloaded the config", "the server itself still has them")
-	s.ok(t, chatRoute, tell("own", "a"), "X-Api-Key", "ops-hush")
-	require.Equal(t, http.StatusServiceUnavailable, s.post(t, chatRoute, tell("started", "a"), "X-Api-Key", "guest-hush").status)
+	s.ok(t, chatRoute, askModel("own", "a"), "X-Api-Key", "ops-hush")
+	require.Equal(t, http.StatusServiceUnavailable, s.post(t, chatRoute, askModel("started", "a"), "X-Api-Key", "guest-hush").status)
 	require.Contains(t, readFile(t, seen), "from the command")
 	require.Contains(t, readFile(t, seen), "HARMLESS=passed on")
 	require.NotContains(t, readFile(t, seen), "-hush")
@@ -72,7 +72,7 @@ func TestOnlyAnAdminIsToldTheDetailsOfAFault(t *testing.T) {
 				continue
 			}
 			// The scripted engine fails inside a stream that has begun.
-			body := tell(model, "a FAIL").with(object{"input": "a FAIL", "content": "a", "max_tokens": 9, "stream": true})
+			body := askModel(model, "a FAIL").with(object{"input": "a FAIL", "content": "a", "max_tokens": 9, "stream": true})
 			told := s.post(t, route, body, "X-Api-Key", "guest")
 			require.Contains(t, told.text, want.cause)
 			require.Contains(t, told.text, "request id "+told.requestID())

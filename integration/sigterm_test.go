@@ -14,7 +14,7 @@ func TestSIGTERMToEveryProcessLosesNothing(t *testing.T) {
 		t.Run(on.name, func(t *testing.T) {
 			t.Parallel()
 			s := on.serveSource(t, tinyFolder(t, on.engine), "context=256")
-			stream, engine := s.open(t, completionsRoute, object{"prompt": "1, 2,", "max_tokens": 200}.with(stepwise)), s.engines(t)[0]
+			stream, engine := s.open(t, completionsRoute, object{"prompt": "1, 2,", "max_tokens": 200}.with(endlessReply)), s.engines(t)[0]
 			stream.skipTo(t, "data: ")
 			require.NoError(t, syscall.Kill(engine, syscall.SIGTERM))
 			require.NoError(t, s.cmd.Process.Signal(syscall.SIGTERM))

@@ -13,14 +13,14 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// holdings is what an idle server has, in each of its steady processes.
-type holdings struct {
+// resources counts an idle server's goroutines, and the file descriptors of each of its steady processes.
+type resources struct {
 	goroutines  int
 	descriptors []int
 }
 
-// holdings first closes every connection but its own.
-func (s *soak) holdings(t *testing.T) (h holdings) {
+// resources closes every connection but its own, and then counts.
+func (s *soak) resources(t *testing.T) (h resources) {
 	s.client.CloseIdleConnections()
 	h.goroutines = int(s.metric(t, "go_goroutines"))
 	for _, id := range s.steady {
@@ -36,7 +36,7 @@ func (s *soak) holdings(t *testing.T) (h holdings) {
 	return h
 }
 
-func (s *soak) checkNothingLeaked(t *testing.T, idle holdings) {
+func (s *soak) checkNothingLeaked(t *testing.T, idle resources) {
 	s.until(t, "no request is in flight", func() bool { return s.get(t, "/v1/requests/live").count(t, "data.#") == 0 })
 	for _, model := range victimModels {
 		s.ok(t, "/admin/models/unload", object{"model": model})
@@ -44,10 +44,10 @@ func (s *soak) checkNothingLeaked(t *testing.T, idle holdings) {
 	for _, model := range steadyModels {
 		s.fillContext(t, model, "No page is lost.")
 	}
-	var now holdings
+	var now resources
 	defer func() { t.Logf("idle before: %+v, after: %+v", idle, now) }()
 	s.until(t, "the server holds what it held before", func() bool {
-		now = s.holdings(t)
+		now = s.resources(t)
 		for i := range now.descriptors {
 			if now.descriptors[i] > idle.descriptors[i] {
 				return false
@@ -99,7 +99,7 @@ type reported struct {
 	timings                    string
 }
 
-func (s *soak) remember(t *testing.T, d dialect, a answer) {
+func (s *soak) recordReply(t *testing.T, d dialect, a apiReply) {
 	r := reported{d.computed(a), d.cached(a), d.produced(a), a.last("timings").Raw}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -117,8 +117,8 @@ func (s *soak) allRows(t *testing.T) (rows []gjson.Result) {
 	}
 }
 
-// checkTheBooks holds each reply to its row, and the rows to the metrics.
-func (s *soak) checkTheBooks(t *testing.T, all []gjson.Result) {
+// checkAccounting checks that each reply agrees with its history row, and the rows with the metrics.
+func (s *soak) checkAccounting(t *testing.T, all []gjson.Result) {
 	sums, rows, unmatched := map[string]float64{}, len(all), len(s.replies)
 	for _, row := range all {
 		model, outcome := row.Get("model").Str, row.Get("outcome").Str
@@ -164,9 +164,9 @@ func (s *soak) checkTheBooks(t *testing.T, all []gjson.Result) {
 	t.Logf("%d rows equal the metrics, and %d replies their rows", rows, len(s.replies))
 }
 
-// checkTheWaits holds the parts to queue_ms. As prepare_ms takes what the others leave, it also checks what a wrong name
+// checkWaitTimes checks that the parts of the wait add up to queue_ms. As prepare_ms takes what the others leave, it also checks what a wrong name
 // would change: steady models never load, and most long waits for them are for other requests.
-func (s *soak) checkTheWaits(t *testing.T, rows []gjson.Result) {
+func (s *soak) checkWaitTimes(t *testing.T, rows []gjson.Result) {
 	var (
 		worst           float64
 		checked, untold int
@@ -181,7 +181,7 @@ func (s *soak) checkTheWaits(t *testing.T, rows []gjson.Result) {
 		if !row.Get("timings.queue_ms").Exists() {
 			continue
 		}
-		// An engine that dies before the first token has not told its parts. The request may have been cancelled meanwhile.
+		// An engine that dies before the first token has not reported the parts of its wait. The request may have been cancelled meanwhile.
 		mayHaveDied := row.Get("outcome").Str != "ok" && !slices.Contains(steadyModels, row.Get("model").Str)
 		if mayHaveDied && !row.Get("ttft_ms").Exists() && !row.Get("explain.busy_ms").Exists() {
 			untold++

@@ -17,7 +17,7 @@ type fault struct {
 	strike func(*soak, *testing.T)
 }
 
-// schedule has that many kills, and among them at least one of every other fault.
+// schedule returns that many kills, and among them at least one of every other fault.
 func schedule(random *rand.Rand, kills int) []fault {
 	all := slices.Concat(
 		slices.Repeat([]fault{{"kill", (*soak).kill}}, kills),
@@ -66,7 +66,7 @@ func (s *soak) endVictim(t *testing.T, signal syscall.Signal) {
 func (s *soak) kill(t *testing.T)   { s.endVictim(t, syscall.SIGKILL) }
 func (s *soak) freeze(t *testing.T) { s.endVictim(t, syscall.SIGSTOP) }
 
-// pause stops a steady engine for less than the server's patience, which must cost no request.
+// pause stops a steady engine for less than the server's hang timeout, which must fail no request.
 func (s *soak) pause(t *testing.T) {
 	id := s.steady[1+s.sent.Load()%2]
 	require.NoError(t, syscall.Kill(id, syscall.SIGSTOP))
@@ -80,7 +80,7 @@ func (s *soak) swap(t *testing.T) {
 }
 
 func (s *soak) replaceVictims(t *testing.T) {
-	s.edition++
+	s.configVersion++
 	require.Contains(t, s.reload(t, s.config(t)), "reloaded the config")
 }
 

@@ -24,11 +24,11 @@ var (
 
 const (
 	soakClients = 16
-	// soakContext is also each KV pool, which so holds about two of the four requests that run together.
+	// soakContext is also the size of each KV cache, which therefore holds about two of the four requests that run together.
 	soakContext = 192
 )
 
-// Steady models keep their processes throughout, so that what they leak adds up. The victims share one place.
+// Steady models keep their processes throughout, so that what they leak adds up. The victims are killed and swapped, and only one can be loaded.
 var (
 	steadyModels = []string{"ggml-steady", "exl-steady"}
 	victimModels = []string{"ggml-victim", "exl-victim"}
@@ -40,10 +40,10 @@ type soak struct {
 	steady []int
 	// victim is the one that the faults, and most of the victims' requests, are aimed at.
 	victim atomic.Int32
-	// edition changes the victims' config, and so makes a reload replace them.
-	edition int
-	// references holds each engine's quiet reply to each of the known prompts.
-	references map[string][]answer
+	// configVersion changes the victims' config, and so makes a reload replace them.
+	configVersion int
+	// references holds each engine's reply to each known prompt, taken while the server was idle.
+	references map[string][]apiReply
 	sent       atomic.Int64
 	// outages run from each fatal signal until the server has let go of that engine, in Unix seconds.
 	outages [][2]float64
@@ -76,7 +76,7 @@ func (s *soak) config(t *testing.T) string {
 	}
 	for i := range steadyModels {
 		model(steadyModels[i], "preload = true\n pinned = true")
-		model(victimModels[i], fmt.Sprint("parallel = ", 3+s.edition%2))
+		model(victimModels[i], fmt.Sprint("parallel = ", 3+s.configVersion%2))
 	}
 	return hcl
 }
@@ -96,7 +96,7 @@ func (a adminByDefault) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func startSoak(t *testing.T) *soak {
-	s, data := &soak{tally: map[string]int{}, replies: map[string]reported{}, references: map[string][]answer{}}, t.TempDir()
+	s, data := &soak{tally: map[string]int{}, replies: map[string]reported{}, references: map[string][]apiReply{}}, t.TempDir()
 	// The history is the soak's own, and the runtime is everyone's.
 	shared := inRepository(".cache", "data", "plugins")
 	require.NoError(t, os.MkdirAll(shared, 0o700))
@@ -115,7 +115,7 @@ func TestSoak(t *testing.T) {
 	t.Parallel()
 	t.Log("seed", *soakSeed)
 	s, began := startSoak(t), time.Now()
-	idle := s.holdings(t)
+	idle := s.resources(t)
 
 	var (
 		clients sync.WaitGroup
@@ -150,8 +150,8 @@ func TestSoak(t *testing.T) {
 	s.checkNothingLeaked(t, idle)
 	s.checkMemoryIsFlat(t, memory)
 	rows := s.allRows(t)
-	s.checkTheBooks(t, rows)
-	s.checkTheWaits(t, rows)
+	s.checkAccounting(t, rows)
+	s.checkWaitTimes(t, rows)
 	for _, id := range s.cancelled {
 		require.Equal(t, "cancelled", s.fetch(t, "/v1/requests/"+id).Get("outcome").Str)
 	}

@@ -39,13 +39,13 @@ func (s *soak) request(t *testing.T, random *rand.Rand) {
 	case kind < 50:
 		if a := s.post(t, d.route, marked, key...); s.answered(t, model, a) {
 			require.Equal(t, mark, textOf(a), a.text)
-			s.remember(t, d, a)
+			s.recordReply(t, d, a)
 		}
 	case kind < 75:
 		known := random.IntN(knownPrompts)
 		if a := s.post(t, completionsRoute, knownPrompt(known).with(common), key...); s.answered(t, model, a) {
 			require.Less(t, distance(s.references[engineOf(model)][known], a), sameContext, a.text)
-			s.remember(t, completions(), a)
+			s.recordReply(t, completions(), a)
 		}
 	case kind < 78:
 		s.fillContext(t, model, filler(1+random.IntN(7)), key...)
@@ -70,7 +70,7 @@ func (s *soak) request(t *testing.T, random *rand.Rand) {
 }
 
 // answered reports a whole reply. Only a victim may fail instead, and only by crashing or being unavailable.
-func (s *soak) answered(t *testing.T, model string, a answer) bool {
+func (s *soak) answered(t *testing.T, model string, a apiReply) bool {
 	t.Helper()
 	failure := slices.Concat(a.all("error"), a.all("response.error"))
 	if len(failure) == 0 {
@@ -88,14 +88,14 @@ func (s *soak) answered(t *testing.T, model string, a answer) bool {
 }
 
 // textOf joins a reply in any dialect.
-func textOf(a answer) (text string) {
+func textOf(a apiReply) (text string) {
 	for _, event := range a.events {
 		if event.Get("type").Str == "response.output_text.delta" {
 			text += event.Get("delta").Str
 		}
 		text += event.Get("output.0.content.0.text").Str + event.Get("delta.text").Str + event.Get("content.0.text").Str + event.Get("content").Str
 	}
-	return text + a.said(0)
+	return text + a.content(0)
 }
 
 const (
@@ -104,7 +104,7 @@ const (
 	sameContext = 0.05
 )
 
-// knownPrompt differs from its fellows only early on, so its reply shows whose cells the engine read.
+// knownPrompt differs from the other known prompts only early on, so its reply shows whose cells the engine read.
 func knownPrompt(n int) object {
 	return object{
 		"prompt":     fmt.Sprint(filler(1+n%3), strings.Repeat([]string{" red", " blue", " green", " black"}[n/3], 24), " jam"),
@@ -113,7 +113,7 @@ func knownPrompt(n int) object {
 }
 
 // distance compares two replies' first distributions, by the tokens that they share. It is infinite if those are few.
-func distance(a, b answer) (most float64) {
+func distance(a, b apiReply) (most float64) {
 	const first = "choices.0.logprobs.content.0.top_logprobs"
 	shared := 0
 	for _, token := range a.all(first)[0].Array() {
@@ -129,7 +129,7 @@ func distance(a, b answer) (most float64) {
 
 func (s *soak) learnReferences(t *testing.T) {
 	for _, model := range steadyModels {
-		var replies []answer
+		var replies []apiReply
 		for n := range knownPrompts {
 			a := s.ok(t, completionsRoute, knownPrompt(n).with(object{"model": model, "cache_prompt": false}))
 			for _, other := range replies {
@@ -146,7 +146,7 @@ func (s *soak) fillContext(t *testing.T, model, prompt string, key ...string) {
 	a := s.post(t, completionsRoute, object{"model": model, "prompt": prompt, "ignore_eos": true, "max_tokens": -1}, key...)
 	if s.answered(t, model, a) {
 		require.GreaterOrEqual(t, a.count(t, "usage.total_tokens"), soakContext)
-		s.remember(t, completions(), a)
+		s.recordReply(t, completions(), a)
 	}
 }
 
@@ -188,7 +188,7 @@ func (s *soak) stallReader(t *testing.T, model string, resumes bool) {
 			_ = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_MAXSEG, 1024)
 		})
 	}}
-	narrow := &server{url: s.url, client: &http.Client{Timeout: patience, Transport: &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}}}
+	narrow := &server{url: s.url, client: &http.Client{Timeout: waitLimit, Transport: &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}}}
 	response, err := narrow.send(t.Context(), http.MethodPost, completionsRoute, object{
 		"model": model, "prompt": "a", "stream": true, "logprobs": 100, "max_tokens": 50, "ignore_eos": true,
 		"stream_options": object{"include_usage": true},
@@ -200,7 +200,7 @@ func (s *soak) stallReader(t *testing.T, model string, resumes bool) {
 		if a := read(t, response, response.Body); s.answered(t, model, a) {
 			require.Equal(t, 50, a.count(t, "timings.predicted_n"))
 			require.Greater(t, len(a.text), 400<<10, "the buffers could have held the reply")
-			s.remember(t, completions(), a)
+			s.recordReply(t, completions(), a)
 		}
 	}
 }

@@ -12,11 +12,11 @@ import (
 // drift bounds how far the choice of kernels moves a log probability in F16. About 0.01 is usual.
 const drift = 0.1
 
-// requireSameGreedy holds two greedy replies to the same log probabilities, so they part only at a near tie.
+// requireSameGreedy requires two greedy replies to have the same log probabilities, so they diverge only at a near tie.
 // It returns how many tokens they share.
-func requireSameGreedy(t *testing.T, want, got answer) (same int) {
+func requireSameGreedy(t *testing.T, want, got apiReply) (same int) {
 	t.Helper()
-	tokens := func(a answer) (all []gjson.Result) {
+	tokens := func(a apiReply) (all []gjson.Result) {
 		for _, content := range a.all("choices.0.logprobs.content") {
 			all = append(all, content.Array()...)
 		}
@@ -41,13 +41,13 @@ func requireSameGreedy(t *testing.T, want, got answer) (same int) {
 	return len(expected)
 }
 
-// requireIdentical holds two greedy replies to the same bits, unless ggml's own kernels computed them.
-func (on *setup) requireIdentical(t *testing.T, want, got answer) {
+// requireIdentical requires two greedy replies to be bit-identical, unless ggml's own kernels computed them.
+func (on *setup) requireIdentical(t *testing.T, want, got apiReply) {
 	t.Helper()
 	requireSameGreedy(t, want, got)
 	if on.engine != "ggml" || cpu.X86.HasAVX2 {
 		const logprobs = "choices.0.logprobs.content.#.logprob"
-		numbers := func(a answer) (all []float64) {
+		numbers := func(a apiReply) (all []float64) {
 			for _, chunk := range a.all(logprobs) {
 				for _, logprob := range chunk.Array() {
 					all = append(all, logprob.Num)
@@ -77,9 +77,9 @@ func testDraftsLeaveGreedyTextUnchanged(t *testing.T, on *setup) {
 		request  object
 		source   string
 	}{
-		"n-grams":    {nil, on.steering(t, " jam"), "ngram"},
+		"n-grams":    {nil, on.biasTowards(t, " jam"), "ngram"},
 		"a model":    {[]string{"draft.ngram=false", "draft.source=" + draft}, nil, "model"},
-		"prediction": {[]string{"draft.ngram=false"}, object{"prediction": object{"type": "content", "content": plain.said(0)}}, "prediction"},
+		"prediction": {[]string{"draft.ngram=false"}, object{"prediction": object{"type": "content", "content": plain.content(0)}}, "prediction"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := on.serve(t, append(c.settings, "context=512")...)

@@ -42,9 +42,9 @@ func itemReference(item gjson.Result) object {
 
 func TestOpenAIStoredResponses(t *testing.T) {
 	t.Parallel()
-	s := serveActor(t,
-		cue{"Thanks", "Welcome."}, cue{"<tool_response>", "It is <b>on</b> ✓."},
-		cue{"", "<think>\nI should look.\n</think>\n\n" + hermesCall("lamp", `{"room": "hall"}`)})
+	s := serveCanned(t,
+		cannedReply{"Thanks", "Welcome."}, cannedReply{"<tool_response>", "It is <b>on</b> ✓."},
+		cannedReply{"", "<think>\nI should look.\n</think>\n\n" + hermesCall("lamp", `{"room": "hall"}`)})
 	client, ctx := openaiClient(s.server), t.Context()
 	lamp := []object{{"type": "function", "name": "lamp", "parameters": object{"type": "object"}}}
 	ask := func(previous string, input any, options ...option.RequestOption) *responses.Response {
@@ -121,8 +121,8 @@ func TestAKeySeesOnlyItsOwnResponses(t *testing.T) {
 func TestStoredResponsesKeepToTheirLimits(t *testing.T) {
 	t.Parallel()
 	dataDir := t.TempDir()
-	model, folder := actorModel(t, cue{"", "Noted."})
-	s := stage{serveIn(t, dataDir, model+`responses { max_size = "250KB" }`), folder}
+	model, folder := cannedModel(t, cannedReply{"", "Noted."})
+	s := cannedServer{serveIn(t, dataDir, model+`responses { max_size = "250KB" }`), folder}
 	turn := func(i int) string { return fmt.Sprintf("(turn %d)", i) + strings.Repeat(" jam", 1000) }
 	// Whole conversations would take 800 KB.
 	ids := []string{""}
@@ -153,7 +153,7 @@ func TestStoredResponsesKeepToTheirLimits(t *testing.T) {
 
 func TestReferencesCannotOutgrowABody(t *testing.T) {
 	t.Parallel()
-	s := serveActor(t, cue{"", strings.Repeat("a", 4000)})
+	s := serveCanned(t, cannedReply{"", strings.Repeat("a", 4000)})
 	references := make([]object, 10_000)
 	references[0] = itemReference(s.ok(t, responsesRoute, object{"input": "a"}).last("output.0"))
 	for i := range references {

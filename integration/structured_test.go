@@ -43,10 +43,10 @@ func TestStructuredRepliesValidate(t *testing.T) { onEach(t, testStructuredRepli
 func testStructuredRepliesValidate(t *testing.T, on *setup) {
 	s := on.serve(t, "context=1024") // A neighbour's prefill would leave no room for drafts.
 	body := object{"messages": user("Send Ann jam."), "response_format": strictFormat(shipmentSchema), "seed": 1, "max_tokens": 600}
-	check := func(a answer, choices int) {
+	check := func(a apiReply, choices int) {
 		for i := range choices {
-			requireMeetsSchema(t, shipmentSchema, a.said(i))
-			require.Regexp(t, `(?s)"to":.*"code":.*"sent":.*"jars":`, a.said(i))
+			requireMeetsSchema(t, shipmentSchema, a.content(i))
+			require.Regexp(t, `(?s)"to":.*"code":.*"sent":.*"jars":`, a.content(i))
 		}
 		require.Equal(t, "stop", a.finish())
 	}
@@ -56,7 +56,7 @@ func testStructuredRepliesValidate(t *testing.T, on *setup) {
 	body = body.with(object{"temperature": 0, "logprobs": true, "top_logprobs": 20})
 	plain := s.ok(t, chatRoute, body.with(object{"max_draft": 0}))
 	check(plain, 1)
-	drafted := s.ok(t, chatRoute, body.with(object{"prediction": object{"type": "content", "content": plain.said(0)}}))
+	drafted := s.ok(t, chatRoute, body.with(object{"prediction": object{"type": "content", "content": plain.content(0)}}))
 	check(drafted, 1)
 	require.Positive(t, drafted.count(t, "timings.draft_n_accepted"))
 }
@@ -78,13 +78,13 @@ func testAStrictToolIsHeldFromItsMark(t *testing.T, on *setup) {
 	}
 	whole := s.ok(t, chatRoute, body)
 	arguments := whole.last("choices.0.message.tool_calls.0.function.arguments").Str
-	require.Equal(t, []string{"Well", "tool_calls"}, []string{whole.said(0), whole.finish()}, whole.text)
+	require.Equal(t, []string{"Well", "tool_calls"}, []string{whole.content(0), whole.finish()}, whole.text)
 	requireMeetsSchema(t, schema, arguments)
 
-	// The draft runs through the mark, and then breaks the schema.
+	// The draft runs through the marker, and then breaks the schema.
 	prediction := object{"type": "content", "content": "Well" + hermesCall("send", `{"jam": "pear"}`)}
 	drafted := s.ok(t, chatRoute, body.with(object{"stream": true, "logprobs": true, "prediction": prediction}))
-	require.Equal(t, []string{"Well", "tool_calls"}, []string{drafted.said(0), drafted.finish()}, drafted.text)
+	require.Equal(t, []string{"Well", "tool_calls"}, []string{drafted.content(0), drafted.finish()}, drafted.text)
 	requireMeetsSchema(t, schema, strings.Join(drafted.strings("choices.0.delta.tool_calls.0.function.arguments"), ""))
 	require.Positive(t, drafted.count(t, "timings.draft_n_accepted"))
 }
@@ -95,7 +95,7 @@ func testStructuredWithADraftModel(t *testing.T, on *setup) {
 	const pattern = `(yes, and so on; ){4}`
 	s := on.serve(t, "context=256", "draft.ngram=false", "draft.source="+on.source(t))
 	a := s.ok(t, completionsRoute, object{"prompt": "No.", "regex_pattern": pattern, "max_tokens": 200, "temperature": 0})
-	require.Regexp(t, "^"+pattern+"$", a.said(0))
+	require.Regexp(t, "^"+pattern+"$", a.content(0))
 	require.Positive(t, a.count(t, "timings.draft_n_accepted"))
 }
 
@@ -109,7 +109,7 @@ func testStructuredNotations(t *testing.T, on *setup) {
 		`^(true|false)$`:        {"json_schema": object{"type": "boolean"}, "min_tokens": 30},
 	} {
 		a := s.ok(t, completionsRoute, body.with(keys))
-		require.Regexp(t, want, a.said(0))
+		require.Regexp(t, want, a.content(0))
 		require.Equal(t, "stop", a.finish())
 	}
 	// Left free, this bias would have the model write } for ever.
@@ -118,7 +118,7 @@ func testStructuredNotations(t *testing.T, on *setup) {
 		bias[s.ok(t, "/tokenize", object{"content": text}).last("tokens.0").Raw] = by
 	}
 	a := s.ok(t, chatRoute, object{"messages": user("Hi"), "response_format": object{"type": "json_object", "schema": object{}}, "logit_bias": bias, "max_tokens": 9, "temperature": 0})
-	require.Equal(t, []string{"{}", "stop"}, []string{a.said(0), a.finish()})
+	require.Equal(t, []string{"{}", "stop"}, []string{a.content(0), a.finish()})
 }
 
 func TestStructuredRefusals(t *testing.T) { onEach(t, testStructuredRefusals) }

@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -37,6 +38,15 @@ var realTemplates = map[string]string{
 	"deepseek-v4":   "deepseek-ai-DeepSeek-V4",
 	"kimi":          "moonshotai-Kimi-K2",
 	"harmony":       "openai-gpt-oss-120b",
+}
+
+// sharedTemplate is the path of a real model's template. These are not part of the project, so the test may skip.
+func sharedTemplate(t *testing.T, file string) string {
+	path := inRepository("..", "shared", "chat-templates", "templates", file)
+	if _, err := os.Stat(path); err != nil {
+		t.Skip("this needs a template from llama.cpp's models/templates:", err)
+	}
+	return path
 }
 
 func TestRealTemplatesGiveValidArguments(t *testing.T) {

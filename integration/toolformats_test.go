@@ -57,7 +57,7 @@ func checkToolFormat(t *testing.T, source, format, template string) {
 
 	forced := s.ok(t, chatRoute, calling.with(object{"tool_choice": object{"type": "function", "function": object{"name": "set_lamp"}}}))
 	require.Equal(t, "tool_calls", forced.finish(), forced.text)
-	require.Empty(t, forced.said(0))
+	require.Empty(t, forced.content(0))
 	require.Equal(t, `["set_lamp"]`, forced.last("choices.0.message.tool_calls.#.function.name").Raw)
 	requireMeetsSchema(t, formatSchema, forced.last(firstCall+".arguments").Str)
 
@@ -67,7 +67,7 @@ func checkToolFormat(t *testing.T, source, format, template string) {
 			"tool_choice":         object{"type": "function", "function": object{"name": "now"}},
 			"parallel_tool_calls": true, "max_tokens": 150, "logit_bias": object{"0": -100, "2": -100, "6": -100},
 		}))
-		require.Empty(t, several.said(0))
+		require.Empty(t, several.content(0))
 		require.JSONEq(t, "{}", several.last(firstCall+".arguments").Str)
 		require.Equal(t, "now", several.last("choices.0.message.tool_calls.1.function.name").Str, several.text)
 	}
@@ -80,15 +80,15 @@ func checkToolFormat(t *testing.T, source, format, template string) {
 	}
 	switch either := s.ok(t, chatRoute, calling.with(answerFormat)); either.last(firstCall + ".name").Str {
 	case "":
-		requireMeetsSchema(t, formatSchema, either.said(0))
+		requireMeetsSchema(t, formatSchema, either.content(0))
 	case "now":
 		require.JSONEq(t, "{}", either.last(firstCall+".arguments").Str)
 	default:
 		requireMeetsSchema(t, formatSchema, either.last(firstCall+".arguments").Str)
 	}
 	if format != "mistral-nemo" {
-		requireMeetsSchema(t, formatSchema, s.ok(t, chatRoute, base.with(answerFormat)).said(0))
-		require.Regexp(t, `^\d{3}$`, s.ok(t, chatRoute, base.with(object{"grammar": `root ::= [0-9]{3}`})).said(0))
+		requireMeetsSchema(t, formatSchema, s.ok(t, chatRoute, base.with(answerFormat)).content(0))
+		require.Regexp(t, `^\d{3}$`, s.ok(t, chatRoute, base.with(object{"grammar": `root ::= [0-9]{3}`})).content(0))
 	}
 }
 

@@ -22,10 +22,10 @@ const (
 
 var (
 	lampReply  = lampThought + "\n\nOne moment.\n" + hermesCall("set_lamp", hallLamp) + "\n" + hermesCall("set_lamp", atticLamp)
-	lampCues   = []cue{{"<tool_response>", lampAnswer}, {"", lampReply}}
+	lampCues   = []cannedReply{{"<tool_response>", lampAnswer}, {"", lampReply}}
 	lampSchema = object{"type": "object", "properties": object{"room": object{"type": "string"}, "state": object{"type": "string"}}}
 	lampTool   = object{"name": "set_lamp", "description": "Switch a lamp.", "parameters": lampSchema}
-	// lampThinking is the number of the actor's tokens that hold some of the thinking.
+	// lampThinking is the number of the canned engine's tokens that hold some of the thinking.
 	lampThinking = int64(len(lampThought)+2) / 3
 )
 
@@ -33,9 +33,9 @@ var (
 // with the reply as the model wrote it, or every turn of an agent would miss the cache.
 func TestToolLoops(t *testing.T) {
 	t.Parallel()
-	s := serveActor(t, lampCues...)
+	s := serveCanned(t, lampCues...)
 	var prompts []string
-	for name, loop := range map[string]func(*testing.T, stage, bool) (first string){
+	for name, loop := range map[string]func(*testing.T, cannedServer, bool) (first string){
 		"chat": chatToolLoop, "responses": responsesToolLoop, "anthropic": anthropicToolLoop,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -51,7 +51,7 @@ func TestToolLoops(t *testing.T) {
 	require.EqualValues(t, lampThinking, number(t, s.record(t, "reasoning_n")["reasoning_n"]))
 }
 
-func chatToolLoop(t *testing.T, s stage, streamed bool) string {
+func chatToolLoop(t *testing.T, s cannedServer, streamed bool) string {
 	client, tools := openaiClient(s.server), option.WithJSONSet("tools", []object{{"type": "function", "function": lampTool}})
 	params := openai.ChatCompletionNewParams{Messages: []openai.ChatCompletionMessageParamUnion{openai.UserMessage("Lamps.")}}
 	ask := func() (reply *openai.ChatCompletion, reasoning string) {
@@ -87,7 +87,7 @@ func chatToolLoop(t *testing.T, s stage, streamed bool) string {
 	return first
 }
 
-func responsesToolLoop(t *testing.T, s stage, streamed bool) string {
+func responsesToolLoop(t *testing.T, s cannedServer, streamed bool) string {
 	input := []any{user("Lamps.")[0]}
 	ask := func() gjson.Result {
 		a := s.ok(t, responsesRoute, object{"input": input, "stream": streamed, "tools": []object{lampTool.with(object{"type": "function"})}})
@@ -110,7 +110,7 @@ func responsesToolLoop(t *testing.T, s stage, streamed bool) string {
 }
 
 // requireItemEvents checks that each item's events come together and in order, and add up to the final item.
-func requireItemEvents(t *testing.T, a answer) {
+func requireItemEvents(t *testing.T, a apiReply) {
 	t.Helper()
 	between := map[string][]string{
 		"reasoning":        {"reasoning_summary_part.added", "reasoning_text.delta", "reasoning_text.done", "reasoning_summary_text.done", "reasoning_summary_part.done"},
@@ -146,7 +146,7 @@ func requireItemEvents(t *testing.T, a answer) {
 	require.Equal(t, append(want, a.last("response.status").Str), slices.Compact(got))
 }
 
-func anthropicToolLoop(t *testing.T, s stage, streamed bool) string {
+func anthropicToolLoop(t *testing.T, s cannedServer, streamed bool) string {
 	client := anthropic.NewClient(anthropicoption.WithBaseURL(s.url), anthropicoption.WithAPIKey("unused"), anthropicoption.WithMaxRetries(0))
 	tools := anthropicoption.WithJSONSet("tools", []object{
 		lampTool.with(object{"parameters": nil, "input_schema": lampSchema}), {"type": "web_search_20250305", "name": "web_search"},
@@ -185,7 +185,7 @@ func TestNamespacedAndCustomTools(t *testing.T) {
 	t.Parallel()
 	const patch = "*** Begin\n+ \"é\" <b>\n*** End"
 	said := hermesCall("house__set_lamp", atticLamp) + "\n" + hermesCall("patch", `{"input": "*** Begin\n+ \"é\" <b>\n*** End"}`)
-	s := serveActor(t, cue{"<tool_response>", "Done."}, cue{"", said})
+	s := serveCanned(t, cannedReply{"<tool_response>", "Done."}, cannedReply{"", said})
 	body := object{"input": "Go.", "stream": true, "tools": []object{
 		{"type": "namespace", "name": "house", "description": "House controls.", "tools": []object{lampTool.with(object{"type": "function"})}},
 		{"type": "custom", "name": "patch", "format": object{"type": "grammar", "syntax": "lark", "definition": "start: HUNK+"}},
@@ -207,7 +207,7 @@ func TestNamespacedAndCustomTools(t *testing.T) {
 
 func TestWhatElseAgentsSend(t *testing.T) {
 	t.Parallel()
-	s := serveActor(t, cue{"", "Done."})
+	s := serveCanned(t, cannedReply{"", "Done."})
 	s.ok(t, messagesRoute, `{"messages": [
 		{"role": "user", "content": [{"type": "document", "title": "Jam", "source": {"type": "text", "media_type": "text/plain", "data": "Boil."}}]},
 		{"role": "assistant", "content": [{"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}},
@@ -233,7 +233,7 @@ func TestWhatElseAgentsSend(t *testing.T) {
 
 func TestCallCutShort(t *testing.T) {
 	t.Parallel()
-	s := serveActor(t, cue{"", hermesCall("set_lamp", atticLamp)})
+	s := serveCanned(t, cannedReply{"", hermesCall("set_lamp", atticLamp)})
 	const tokens = 18 // Inside the arguments.
 	chat := s.ok(t, chatRoute, object{"messages": user("Go."), "max_tokens": tokens, "tools": []object{{"function": lampTool}}})
 	require.Equal(t, "length", chat.finish())
@@ -255,7 +255,7 @@ func TestCallCutShort(t *testing.T) {
 		require.Equal(t, want, s.ok(t, chatRoute, object{"messages": user("Go."), "stop": stop, "tools": []object{{"function": lampTool}}}).finish(), stop)
 	}
 
-	require.Equal(t, hermesCall("set_lamp", atticLamp), s.ok(t, chatRoute, say("Go.").with(object{"max_tokens": 99})).said(0), "with no tools, a call is text")
+	require.Equal(t, hermesCall("set_lamp", atticLamp), s.ok(t, chatRoute, say("Go.").with(object{"max_tokens": 99})).content(0), "with no tools, a call is text")
 }
 
 // Each API has its own keys for how much to think, and all must reach the template and the engine.
@@ -274,11 +274,11 @@ func testThinkingSwitchAndBudget(t *testing.T, on *setup) {
 		}
 	}
 	closing := int64(len(s.ok(t, "/tokenize", object{"content": "\n</think>"}).last("tokens").Array()))
-	body := object{"messages": user("Why?"), "input": "Why?", "max_tokens": 16, "ignore_eos": true, "temperature": 0}.with(on.steering(t, " jam"))
+	body := object{"messages": user("Why?"), "input": "Why?", "max_tokens": 16, "ignore_eos": true, "temperature": 0}.with(on.biasTowards(t, " jam"))
 	for _, c := range []struct {
-		route           string
-		keys            object
-		counted, answer string
+		route             string
+		keys              object
+		counted, apiReply string
 	}{
 		{chatRoute, object{"reasoning_effort": "low", "thinking_budget_tokens": 3}, "usage.completion_tokens_details.reasoning_tokens", "choices.0.message.content"},
 		{responsesRoute, object{"reasoning": object{"effort": "low", "max_tokens": 3}}, "usage.output_tokens_details.reasoning_tokens", "output.1.content.0.text"},
@@ -287,7 +287,7 @@ func testThinkingSwitchAndBudget(t *testing.T, on *setup) {
 		a := s.ok(t, c.route, body.with(c.keys))
 		require.Greater(t, a.count(t, c.counted), 3, a.text)
 		require.LessOrEqual(t, a.last(c.counted).Int(), 3+closing, a.text)
-		require.NotEmpty(t, a.last(c.answer).Str, a.text)
+		require.NotEmpty(t, a.last(c.apiReply).Str, a.text)
 	}
 }
 

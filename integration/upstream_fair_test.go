@@ -17,7 +17,7 @@ import (
 
 const floodAndChatKeys = `key "flood" { secret = "key-flood" }` + "\n" + `key "chat" { secret = "key-chat" }` + "\n"
 
-// floodAs sends that many requests, and returns what hangs up on them.
+// floodAs sends that many requests, and returns a function that disconnects them.
 func (s *server) floodAs(t *testing.T, key string, requests int, body object) context.CancelFunc {
 	ctx, cancel := context.WithCancel(t.Context())
 	for range requests {
@@ -37,16 +37,16 @@ func (s *server) awaitLiveOf(t *testing.T, key string, n int) {
 	})
 }
 
-// turnstile is an upstream at which each request waits until the test lets one end. Other routes go to behind.
-type turnstile struct {
+// gatedUpstream is an upstream at which each request waits until the test lets one end. Other routes go to behind.
+type gatedUpstream struct {
 	url     string
 	pass    chan struct{}
 	mu      sync.Mutex
 	prompts []string
 }
 
-func newTurnstile(t *testing.T, behind http.HandlerFunc) *turnstile {
-	u := &turnstile{pass: make(chan struct{})}
+func newGatedUpstream(t *testing.T, behind http.HandlerFunc) *gatedUpstream {
+	u := &gatedUpstream{pass: make(chan struct{})}
 	mock := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == completionsRoute {
 			body, _ := io.ReadAll(r.Body)
@@ -68,7 +68,7 @@ func newTurnstile(t *testing.T, behind http.HandlerFunc) *turnstile {
 }
 
 // await returns the prompts so far, once there are that many.
-func (u *turnstile) await(t *testing.T, s *server, n int) (prompts []string) {
+func (u *gatedUpstream) await(t *testing.T, s *server, n int) (prompts []string) {
 	s.until(t, fmt.Sprint(n, " requests at the upstream"), func() bool {
 		u.mu.Lock()
 		defer u.mu.Unlock()
@@ -100,9 +100,9 @@ func TestAFloodOnLlamaServerHoldsUpNoOtherKey(t *testing.T) {
 
 func TestEachReplicaIsKeptFull(t *testing.T) {
 	t.Parallel()
-	// A llama-server with no slots is down.
-	replica := func(slots *atomic.Int32) *turnstile {
-		return newTurnstile(t, func(w http.ResponseWriter, r *http.Request) {
+	// A llama-server that reports no slots counts as down.
+	replica := func(slots *atomic.Int32) *gatedUpstream {
+		return newGatedUpstream(t, func(w http.ResponseWriter, r *http.Request) {
 			switch {
 			case slots.Load() == 0:
 				w.WriteHeader(http.StatusServiceUnavailable)
@@ -135,7 +135,7 @@ func TestEachReplicaIsKeptFull(t *testing.T) {
 func TestSlotsAndPrioritiesOnAnotherServer(t *testing.T) {
 	t.Parallel()
 	bodies := make(chan gjson.Result, 100)
-	answer := func(w http.ResponseWriter, r *http.Request) {
+	respond := func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != completionsRoute {
 			fmt.Fprint(w, `{"data":[{"id":"m"}]}`)
 			return
@@ -146,7 +146,7 @@ func TestSlotsAndPrioritiesOnAnotherServer(t *testing.T) {
 		sendEnding(w, "stop", `{"prompt_tokens":9,"completion_tokens":2}`)
 	}
 	t.Run("by default nothing is held back or added", func(t *testing.T) {
-		u := newTurnstile(t, answer)
+		u := newGatedUpstream(t, respond)
 		s := serveConfig(t, fmt.Sprintf("%smodel \"smol\" {\nengine = \"upstream\"\nparallel = 1\noptions { urls = [%q] }\n}", floodAndChatKeys, u.url))
 		stop := s.floodAs(t, "key-flood", 20, object{"prompt": "flood"})
 		u.await(t, s, 20)
@@ -159,7 +159,7 @@ func TestSlotsAndPrioritiesOnAnotherServer(t *testing.T) {
 		}
 	})
 	t.Run("with the options", func(t *testing.T) {
-		u := newTurnstile(t, answer)
+		u := newGatedUpstream(t, respond)
 		s := serveUpstream(t, object{"urls": []string{u.url}, "slots": 1, "priority": "lower-first"},
 			`key "chat" { secret = "key-chat" }`+"\nkey \"flood\" {\nsecret = \"key-flood\"\npriority = \"low\"\n}")
 		defer s.floodAs(t, "key-flood", 20, object{"prompt": "flood", "priority": -5})()

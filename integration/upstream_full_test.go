@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestUpstreamConformsBeforeTacho(t *testing.T) {
+func TestUpstreamConformsInFrontOfTacho(t *testing.T) {
 	requireUpstreamConforms(t, onGGML.serve(t, "context=256").url)
 }
 
@@ -41,13 +41,13 @@ func TestUpstreamOllama(t *testing.T) {
 			"OLLAMA_NO_CLOUD=1", "OLLAMA_CONTEXT_LENGTH=256")
 		return cmd
 	}
-	spawn(t, ollama("serve")).own(t).await(t, "Listening on")
+	spawn(t, ollama("serve")).stopWithTest(t).await(t, "Listening on")
 	modelfile := writeFile(t, filepath.Join(home, "Modelfile"), fmt.Sprintf("FROM %s\nPARAMETER num_thread 1\n", ggufFile(t)))
 	succeed(t, ollama("create", "small", "-f", modelfile))
 
 	tap := newUpstreamTap(t, "http://"+host)
 	s := serveUpstream(t, object{"urls": []string{tap.url}}, "")
-	throughEachAPI(t, s, func(ours answer, _ string) {
+	throughEachAPI(t, s, func(ours apiReply, _ string) {
 		theirs, timings := tap.take(), ours.last("timings")
 		require.Equal(t, theirs.count(t, "prompt_eval_count"), ours.count(t, "timings.prompt_n")+int(timings.Get("cache_n").Int()))
 		require.Equal(t, theirs.count(t, "eval_count"), ours.count(t, "timings.predicted_n"))
@@ -70,7 +70,7 @@ func TestUpstreamOllama(t *testing.T) {
 	s.ok(t, messagesRoute, object{"messages": user("Hi"), "max_tokens": 1, "thinking": object{"type": "enabled", "budget_tokens": 1024}})
 	shaped := s.ok(t, chatRoute, object{"messages": user("Hi"), "max_tokens": 9, "logprobs": true, "top_logprobs": 2,
 		"response_format": object{"type": "json_schema", "json_schema": object{"name": "n", "schema": object{"enum": []string{"zx"}}}}})
-	require.JSONEq(t, `"zx"`, shaped.said(0))
+	require.JSONEq(t, `"zx"`, shaped.content(0))
 	require.Equal(t, 2, shaped.count(t, "choices.0.logprobs.content.0.top_logprobs.#"))
 	require.Equal(t, "[576,576]", s.ok(t, "/v1/embeddings", object{"input": []string{"a", "b"}}).last("data.#.embedding.#").Raw)
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// serveBefore serves a mock that names itself as that owner's servers do. It has a context of 4096 tokens.
-func serveBefore(t *testing.T, owner, block string, health int, answer func(w http.ResponseWriter, body gjson.Result)) *server {
+// serveInFrontOf puts Tacho in front of a mock that identifies itself as that owner's servers do. It has a context of 4096 tokens.
+func serveInFrontOf(t *testing.T, owner, block string, health int, apiReply func(w http.ResponseWriter, body gjson.Result)) *server {
 	mock := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch body, _ := io.ReadAll(r.Body); r.URL.Path {
 		case "/v1/models":
@@ -22,7 +22,7 @@ func serveBefore(t *testing.T, owner, block string, health int, answer func(w ht
 			w.WriteHeader(health)
 			fmt.Fprint(w, `{"status":"ok"}`)
 		case chatRoute, completionsRoute:
-			answer(w, gjson.ParseBytes(body))
+			apiReply(w, gjson.ParseBytes(body))
 		default:
 			http.NotFound(w, r)
 		}
@@ -39,7 +39,7 @@ func echoRequest(w http.ResponseWriter, body gjson.Result) {
 
 func TestAnAgentIsAnsweredByVLLMOnMistral(t *testing.T) {
 	t.Parallel()
-	s := serveBefore(t, "vllm", "", http.StatusOK, func(w http.ResponseWriter, body gjson.Result) {
+	s := serveInFrontOf(t, "vllm", "", http.StatusOK, func(w http.ResponseWriter, body gjson.Result) {
 		refuse := func(message string) {
 			http.Error(w, fmt.Sprintf(`{"error":{"message":%q}}`, message), http.StatusBadRequest)
 		}
@@ -58,7 +58,7 @@ func TestAnAgentIsAnsweredByVLLMOnMistral(t *testing.T) {
 
 func TestTabbyAfterAnErrorMakesARequiredCall(t *testing.T) {
 	t.Parallel()
-	s := serveBefore(t, "tabbyAPI", "", http.StatusServiceUnavailable, func(w http.ResponseWriter, body gjson.Result) {
+	s := serveInFrontOf(t, "tabbyAPI", "", http.StatusServiceUnavailable, func(w http.ResponseWriter, body gjson.Result) {
 		text := "No."
 		if name := body.Get("json_schema.anyOf.0.properties.name.const"); name.Exists() {
 			text = `{"name":` + name.Raw + `,"arguments":{"z":2}}`
@@ -74,7 +74,7 @@ func TestTabbyAfterAnErrorMakesARequiredCall(t *testing.T) {
 
 func TestADefaultThatAnUpstreamLacksFailsNoRequest(t *testing.T) {
 	t.Parallel()
-	s := serveBefore(t, "FreeToken", "defaults {\nmin_p = 0.1\nrepeat_penalty = 1.1\ntop_p = 0.5\n}", http.StatusOK, echoRequest)
+	s := serveInFrontOf(t, "FreeToken", "defaults {\nmin_p = 0.1\nrepeat_penalty = 1.1\ntop_p = 0.5\n}", http.StatusOK, echoRequest)
 	for range 2 {
 		sent := s.ok(t, chatRoute, object{"messages": user("Hi")}).last("choices.0.message.content").Str
 		require.Equal(t, `{"top_p":0.5}`, gjson.Get(sent, "{top_p,min_p,repetition_penalty}").Raw)

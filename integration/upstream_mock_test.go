@@ -22,14 +22,14 @@ type upstreamRequest struct {
 }
 
 // mockUpstream is an OpenAI-compatible server that has neither Responses nor Anthropic's API. It records each request.
-func mockUpstream(t *testing.T, answer http.HandlerFunc) (url string, requests <-chan upstreamRequest) {
+func mockUpstream(t *testing.T, apiReply http.HandlerFunc) (url string, requests <-chan upstreamRequest) {
 	recorded, routes := make(chan upstreamRequest, 100), http.NewServeMux()
 	routes.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"data":[{"id":"theirs"}]}`) })
 	for _, route := range []string{chatRoute, completionsRoute, "/v1/embeddings", "/v1/rerank"} {
 		routes.HandleFunc("POST "+route, func(w http.ResponseWriter, r *http.Request) {
 			body, _ := io.ReadAll(r.Body)
 			recorded <- upstreamRequest{r.Header, gjson.ParseBytes(body)}
-			answer(w, r)
+			apiReply(w, r)
 		})
 	}
 	mock := httptest.NewServer(routes)
@@ -57,12 +57,12 @@ func TestUpstreamMarksWhatItTimedAndInventsNothing(t *testing.T) {
 		})
 		return serveUpstream(t, object{"urls": []string{url}}, "")
 	}
-	throughEachAPI(t, counting(`{"prompt_tokens":9,"completion_tokens":5}`), func(ours answer, _ string) {
+	throughEachAPI(t, counting(`{"prompt_tokens":9,"completion_tokens":5}`), func(ours apiReply, _ string) {
 		require.Equal(t, `["prompt_n","prompt_ms","predicted_n","predicted_ms","predicted_per_token_ms","predicted_per_second","source"]`,
 			ours.last("timings").Get("@keys").Raw)
 		require.Equal(t, `[9,5,"proxy"]`, ours.last("timings").Get("[prompt_n,predicted_n,source]").Raw)
 	})
-	throughEachAPI(t, counting("null"), func(ours answer, _ string) { require.Empty(t, ours.all("timings")) })
+	throughEachAPI(t, counting("null"), func(ours apiReply, _ string) { require.Empty(t, ours.all("timings")) })
 }
 
 func TestUpstreamPassesToolsReasoningAndImages(t *testing.T) {

@@ -32,7 +32,7 @@ func serveUpstream(t *testing.T, options object, more string) *server {
 	return serveConfig(t, fmt.Sprintf("%s\nmodel \"smol\" {\nengine = \"upstream\"\noptions {\n%s\n}\n}", more, strings.Join(lines, "\n")))
 }
 
-// upstreamTap stands before a real server, and keeps what that sent in its latest reply.
+// upstreamTap is a proxy in front of a real server, which records that server's latest reply.
 type upstreamTap struct {
 	url  string
 	mu   sync.Mutex
@@ -74,7 +74,7 @@ func (tap *upstreamTap) Write(p []byte) (int, error) {
 	return tap.said.Write(p)
 }
 
-func (tap *upstreamTap) take() (a answer) {
+func (tap *upstreamTap) take() (a apiReply) {
 	tap.mu.Lock()
 	defer tap.mu.Unlock()
 	a.text = tap.said.String()
@@ -86,7 +86,7 @@ func (tap *upstreamTap) take() (a answer) {
 }
 
 // throughEachAPI asks in every dialect, whole and streamed, and gives check our answer and its text.
-func throughEachAPI(t *testing.T, s *server, check func(ours answer, text string)) {
+func throughEachAPI(t *testing.T, s *server, check func(ours apiReply, text string)) {
 	const question = "Count from one to twenty."
 	for route, c := range map[string]struct {
 		body object
@@ -109,9 +109,9 @@ func throughEachAPI(t *testing.T, s *server, check func(ours answer, text string
 // requireTheirTimings is for an upstream that has llama-server's timings.
 func requireTheirTimings(t *testing.T, s *server, tap *upstreamTap) {
 	hits := 0
-	throughEachAPI(t, s, func(ours answer, text string) {
+	throughEachAPI(t, s, func(ours apiReply, text string) {
 		theirs := tap.take()
-		require.Equal(t, theirs.said(0), text)
+		require.Equal(t, theirs.content(0), text)
 		for _, key := range []string{"cache_n", "prompt_n", "predicted_n", "prompt_ms", "predicted_ms", "prompt_per_second", "predicted_per_second"} {
 			want, got := theirs.last("timings."+key), ours.last("timings."+key)
 			require.True(t, want.Exists() && got.Exists(), "%s in %s", key, ours.text)
@@ -150,7 +150,7 @@ func TestUpstreamLlamaServer(t *testing.T) {
 	// Only llama-server knows this key, and that it must be a list.
 	require.Equal(t, http.StatusBadRequest, s.post(t, chatRoute, object{"messages": user("Hello"), "dry_sequence_breakers": 1}).status)
 
-	// Its one slot takes prompts in turn, and it tells no queue. Laid over each other, they would last a quarter as long.
+	// Its one slot takes prompts in turn, and it reports no queue time. If they overlapped, they would last a quarter as long.
 	tap.take()
 	inTurn := s.ok(t, completionsRoute, object{"prompt": []string{"a", "b", "c", "d"}, "max_tokens": 12, "ignore_eos": true})
 	sum := 0.0

@@ -18,7 +18,7 @@ target() { CGO_ENABLED=0 GOOS=$os GOARCH=$arch "$@"; }
 target go build -tags nomsgpack "$@" -o "$work/programs/" ./core/cmd/tacho ./plugins/*/cmd/*
 $here/stage.sh "$work/programs" "$tree"
 
-# The programs hold their libraries' code, whose licences ask to go with it.
+# The programs include their libraries' code, so those licences must ship with them.
 {
   echo "go $(go env GOROOT)"
   target go list -tags nomsgpack -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./core/cmd/tacho ./plugins/*/cmd/*
@@ -43,7 +43,7 @@ install -m 640 $here/tacho.hcl "$root/etc/tacho"
 install -m 600 $here/environment "$root/etc/tacho"
 install -m 644 $here/deb/conffiles "$root/DEBIAN"
 install -m 755 $here/deb/postinst $here/deb/prerm $here/deb/postrm "$root/DEBIAN"
-# To dpkg, it is a ~ that puts a pre-release before its release.
+# dpkg sorts a pre-release before its release only if it follows a ~.
 version=$(echo "$version" | sed 's/-/~/; s/-/./g')
 sed "s/@VERSION@/$version/; s/@ARCH@/$arch/; s/@SIZE@/$(du -sk "$root" | cut -f1)/" $here/deb/control >"$root/DEBIAN/control"
 dpkg-deb --root-owner-group -Zgzip -z6 --build "$root" "$out/tacho_${version}_$arch.deb" >/dev/null

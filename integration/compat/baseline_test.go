@@ -94,7 +94,7 @@ func read(t *testing.T, path string) string {
 	return string(data)
 }
 
-// edit replaces the first place where the text has from.
+// edit replaces the first occurrence of from in the text.
 func edit(t *testing.T, text, from, to string) string {
 	require.True(t, strings.Contains(text, from), "there is no %q to edit", from)
 	return strings.Replace(text, from, to, 1)

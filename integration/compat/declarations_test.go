@@ -94,7 +94,7 @@ func (w *declarer) seals(method *types.Func) bool {
 	})
 }
 
-// fields keeps of the private ones only that they may rule out ==.
+// fields leaves out private fields, and records only whether they make the struct incomparable.
 func (w *declarer) fields(s *types.Struct) (lines string) {
 	private := ""
 	for field := range s.Fields() {

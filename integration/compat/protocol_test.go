@@ -73,7 +73,7 @@ func breakages(t *testing.T, before, after string) (found []breakage) {
 	return found
 }
 
-// compareProtocol finds the additions as what going back would delete.
+// compareProtocol finds additions by comparing in reverse, where they show as deletions.
 func compareProtocol(t *testing.T, baseline, current string) changes {
 	c := changes{broken: breakages(t, baseline, current)}
 	for _, undone := range breakages(t, current, baseline) {

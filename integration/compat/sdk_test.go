@@ -57,7 +57,7 @@ func (l loaded) check(t *testing.T, path, source string) *types.Package {
 
 func baselineOf(packagePath string) string { return "testdata/" + path.Base(packagePath) + ".txt" }
 
-// receiverMarks is what makes "(*Opt[T]).Or" of "Opt.Or".
+// receiverMarks matches the characters by which "(*Opt[T]).Or" differs from "Opt.Or".
 var receiverMarks = regexp.MustCompile(`[(*)]|\[.*\]`)
 
 func (l loaded) compare(t *testing.T, baseline string, current *types.Package) (c changes) {

@@ -126,7 +126,7 @@ class Servers:
         m, cells = self.s.machine, CONTEXT * self.parallel
         model = m.models / ("large-exl3" if name == "exl" else "large-gguf/model.gguf")
         if name in ENGINES:
-            # A random model repeats itself, so drafts would flatter the kernels.
+            # A random model repeats itself, so drafts would inflate the speed.
             # Neither server has a cache in RAM, since no prompt comes back.
             keys = (
                 "cache.ram=0",

@@ -55,7 +55,7 @@ def make_hybrid(s: Stage) -> str:
 
 
 def compare(s: Stage, engine: str, model: Path) -> str:
-    """A random model's sampled text cannot be guessed, and its greedy text is, if it is given as the prediction."""
+    """Drafts fail on a random model's sampled text, and succeed on its greedy text if that is given as the prediction."""
     runs, length = (1, 8) if s.machine.rehearsal else (5, 256)
     useless, right, kept = [], [], []
     with ExitStack() as stack:
@@ -69,11 +69,11 @@ def compare(s: Stage, engine: str, model: Path) -> str:
             useless.append(rate(ask(default, **sampled)) / rate(ask(plain, **sampled)))
             known = ask(plain, temperature=0)
             prediction = {"type": "content", "content": known["choices"][0]["text"]}
-            guessed = ask(default, temperature=0, prediction=prediction)
-            right.append(rate(guessed) / rate(known))
-            kept.append(guessed["timings"].get("draft_n_accepted", 0))
+            drafted = ask(default, temperature=0, prediction=prediction)
+            right.append(rate(drafted) / rate(known))
+            kept.append(drafted["timings"].get("draft_n_accepted", 0))
     detail = (
-        f"plain {rate(known):.0f} tokens/s; useless guesses {spread(useless)} (target {LEAST_WHEN_USELESS}×); "
+        f"plain {rate(known):.0f} tokens/s; useless drafts {spread(useless)} (target {LEAST_WHEN_USELESS}×); "
         f"with a prediction {spread(right)}, keeping {median(kept)} of {length} tokens"
     )
     return judge(s, detail, median(useless) >= LEAST_WHEN_USELESS and sum(kept) > 0)

@@ -31,7 +31,7 @@ class OutOfTime(Exception):
 
 @dataclass
 class Machine:
-    """Where the stages run. A rehearsal has stand-ins in place of a card."""
+    """Where the stages run. A rehearsal emulates the card."""
 
     work: Path
     card: str | None

@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
 
 URL = os.environ["TACHO_TEST_URL"]
-# The gauged engine's loads and waits last while this file exists.
+# The model "gauged" blocks its loads and its WAITs while this file exists.
 HOLD = Path(os.environ["TACHO_TEST_HOLD"])
 
 PATIENCE_MS = 90_000

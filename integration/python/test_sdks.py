@@ -8,10 +8,10 @@ import openai
 import pytest
 
 URL = os.environ["TACHO_TEST_URL"]
-# Request keys that make every token " jam", which n-grams foresee.
+# Request keys that make every token " jam", which n-gram drafts predict.
 REPETITIVE = json.loads(os.environ["TACHO_TEST_REPETITIVE"])
 
-# Drafts are used only where they seem to pay. With no " jam" in the prompt to
+# Drafts are used only where they seem to help. With no " jam" in the prompt to
 # mislead it, and this many tokens, they do so even on a busy machine.
 TOKENS = 48
 PROMPT = "Name a spread."

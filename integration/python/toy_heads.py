@@ -18,7 +18,7 @@ from transformers import (
 Model = Any
 Loss = Callable[[Tensor], Tensor]
 
-# How many guesses in a row the heads learn to make.
+# How many draft tokens in a row the heads learn to make.
 DEPTH = 3
 
 
@@ -74,7 +74,7 @@ def layer_outputs(model: Model, **inputs: Tensor) -> list[Tensor]:
 def mtp(
     target: Model, config: Any, count: int = 1, normed: bool = True
 ) -> tuple[Model, Loss]:
-    """Returns one head for all guesses, or one for each. A head's block is the only layer of a model with that config.
+    """Returns one head for all draft tokens, or one for each. A head's block is the only layer of a model with that config.
 
     With normed, hidden states are taken after the final norm.
     """
@@ -110,7 +110,7 @@ def mtp(
 
 
 def assistant(target: Model, config: Any) -> tuple[Model, Loss]:
-    """Returns Gemma 4's kind of head. It attends to the target's cache, and makes all its guesses at one position."""
+    """Returns Gemma 4's kind of head. It attends to the target's cache, and drafts all its tokens at one position."""
     head = Gemma4AssistantForCausalLM(config)
 
     def loss(words: Tensor) -> Tensor:

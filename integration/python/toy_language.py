@@ -3,7 +3,7 @@
 A word is a token of three letters, and each letter is the successor of the same letter in an earlier word:
 
 - The first comes from the word LAG places back. A head must fetch it by its own attention, at an exact distance, from
-  the prompt or the reply. As a prompt is random, lookup cannot guess it.
+  the prompt or the reply. As a prompt is random, n-gram drafts cannot predict it.
 - The second comes from the last word but one, which a head is given only as the target's hidden state.
 - The third comes from the last word, which a head is given as a token.
 

@@ -406,7 +406,7 @@ def deepseek2(out: Path) -> None:
 
 
 def step35(out: Path) -> None:
-    """Step 3.5, with a head for each guess. Without experts and gates its window layers are Qwen3's, and train as such."""
+    """Step 3.5, with a head for each draft token. Without experts and gates its window layers are Qwen3's, and train as such."""
 
     def config(layers: int) -> Config:
         window = {

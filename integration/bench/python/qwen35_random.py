@@ -40,7 +40,7 @@ def weight(name: str, shape: tuple[int, ...]) -> torch.Tensor:
     if len(shape) == 1:
         # The other norms add 1 to their weights.
         return torch.full(shape, float(name.endswith("linear_attn.norm.weight")))
-    # The reply must not settle on one token, or lookup would guess it. So the embedding, which is also the output's
+    # The reply must not settle on one token, or n-grams would draft it. So the embedding, which is also the output's
     # matrix, is small beside what the layers add, and so is attention's output, which is much the same at every position.
     scale = 0.02 if "embed_tokens" in name else shape[-1] ** -0.5
     return torch.randn(shape) * (scale / 4 if "o_proj" in name else scale)

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// TestWindowsAndRecurrentStatesAreReused holds each reply to the bits of one that is computed afresh.
+// TestWindowsAndRecurrentStatesAreReused requires each reply to be bit-identical to one that is computed afresh.
 func TestWindowsAndRecurrentStatesAreReused(t *testing.T) {
 	t.Parallel()
 	small := object{"num_hidden_layers": 2, "hidden_size": 128, "intermediate_size": 128, "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 64}
@@ -26,7 +26,7 @@ func TestWindowsAndRecurrentStatesAreReused(t *testing.T) {
 			serve := func(settings ...string) *server {
 				cmd := tacho(t, onEXL3.args(folder, append(settings, "context=2048", "parallel=2", "cache.disk=1GB")...)...)
 				cmd.Env = append(cmd.Env, "TACHO_DATA_DIR="+home.dir)
-				return spawn(t, cmd).own(t).listening(t).healthy(t)
+				return spawn(t, cmd).stopWithTest(t).listening(t).healthy(t)
 			}
 			s := serve()
 			// A random model repeats itself, and sometimes fails to, if it has two tokens to choose from.
@@ -41,7 +41,7 @@ func TestWindowsAndRecurrentStatesAreReused(t *testing.T) {
 				}
 				return object{"messages": messages, "max_tokens": 30, "temperature": 0, "logit_bias": bias, "logprobs": true, "explain": true}
 			}
-			ask := func(request object, mostComputed int) answer {
+			ask := func(request object, mostComputed int) apiReply {
 				t.Helper()
 				got := s.ok(t, chatRoute, request)
 				computed := got.count(t, "usage.prompt_tokens") - got.count(t, "usage.prompt_tokens_details.cached_tokens")
@@ -54,13 +54,13 @@ func TestWindowsAndRecurrentStatesAreReused(t *testing.T) {
 			first := ask(chat(turns...), 2048)
 			require.Greater(t, first.count(t, "usage.prompt_tokens"), 600, "it is longer than all the windows together")
 			require.Positive(t, first.count(t, "timings.draft_n_accepted"))
-			turns = append(turns, first.said(0), "And now?")
+			turns = append(turns, first.content(0), "And now?")
 			ask(chat(turns...), 20)
 			ask(chat(turns...), 16)
 			ask(chat(slices.Concat(turns[:2], []string{"No, what was there before?"})...), 20)
 			ask(chat("Another user asks."), 20)
 			choices := s.ok(t, chatRoute, chat("What is there?").with(object{"n": 2}))
-			require.Equal(t, []string{first.said(0), first.said(0)}, []string{choices.said(0), choices.said(1)})
+			require.Equal(t, []string{first.content(0), first.content(0)}, []string{choices.content(0), choices.content(1)})
 
 			s.stop()
 			s = serve("draft.ngram=false", "draft.source="+folder)

@@ -54,7 +54,7 @@ func awaitGone(t *testing.T, ids []int) {
 			}
 		}
 		return true
-	}, patience, 50*time.Millisecond)
+	}, waitLimit, 50*time.Millisecond)
 }
 
 // engines returns the ids of the server's child processes.
@@ -80,7 +80,7 @@ func (s *server) stall(t *testing.T) (resume func()) {
 			case <-ctx.Done():
 			}
 			_ = syscall.Kill(engine, syscall.SIGCONT)
-			// Its answer shows that it has run.
+			// A reply shows that the engine has had time to run.
 			if response, err := s.send(ctx, http.MethodPost, "/tokenize", object{"content": "a"}); err == nil {
 				_ = response.Body.Close()
 			}

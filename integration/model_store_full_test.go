@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// TestOllamaTakesTheSameFilesFromTheMockRegistry holds both the mock and Tacho's store to the real program.
+// TestOllamaTakesTheSameFilesFromTheMockRegistry checks both the mock and Tacho's store against the real program.
 func TestOllamaTakesTheSameFilesFromTheMockRegistry(t *testing.T) {
 	t.Parallel()
 	d, program, home, host := newDisk(t, nil, ""), ollamaProgram(t), t.TempDir(), "127.0.0.1:"+freePort(t)
@@ -23,7 +23,7 @@ func TestOllamaTakesTheSameFilesFromTheMockRegistry(t *testing.T) {
 			"HOME="+home, "OLLAMA_MODELS="+filepath.Join(home, "models"), "OLLAMA_HOST="+host, "OLLAMA_NO_CLOUD=1")
 		return cmd
 	}
-	spawn(t, ollama(host, "serve")).own(t).await(t, "Listening on")
+	spawn(t, ollama(host, "serve")).stopWithTest(t).await(t, "Listening on")
 	registry := strings.TrimPrefix(d.registry.plain.URL, "http://")
 	succeed(t, ollama(host, "pull", "--insecure", registry+"/library/tiny:1b"))
 	require.Contains(t, succeed(t, ollama(host, "show", "--system", registry+"/library/tiny:1b")), "Be brief.")
@@ -103,10 +103,10 @@ func TestConversionsAreListedAndRemoved(t *testing.T) {
 		return found
 	}
 	for name, data := range files {
-		writeFile(t, d.own("models", "mine", name), data)
-		writeFile(t, d.own("models", "brief", name), data)
+		writeFile(t, d.stopWithTest("models", "mine", name), data)
+		writeFile(t, d.stopWithTest("models", "brief", name), data)
 	}
-	before, s := filesIn(t, d.own("models", "mine")), d.serve(t)
+	before, s := filesIn(t, d.stopWithTest("models", "mine")), d.serve(t)
 	for _, name := range []string{"hub", "small", "mine", "brief"} {
 		s.completes(t, name)
 	}
@@ -114,7 +114,7 @@ func TestConversionsAreListedAndRemoved(t *testing.T) {
 	require.Regexp(t, `(?m)^repo-Q4_0-\w+.gguf +conversion +\S+ [kM]B +\S+ [kM]B +org/repo$`, d.list(t))
 
 	require.Regexp(t, `^removed the conversion mine-Q8_0-\w+.gguf \(.*\)\nkept .*/mine: Tacho removes only`, d.rm(t, 0, "mine"))
-	require.Equal(t, before, filesIn(t, d.own("models", "mine")))
+	require.Equal(t, before, filesIn(t, d.stopWithTest("models", "mine")))
 	said := d.rm(t, 0, "hub")
 	require.Regexp(t, `kept org/repo model.safetensors \(.*\): org/repo:Q4_0 uses it`, said)
 	require.NotContains(t, said, "repo-Q4_0")
@@ -131,8 +131,8 @@ func TestConversionsAreListedAndRemoved(t *testing.T) {
 	brief := conversions()
 	require.Len(t, brief, 1)
 	s.stop()
-	first := spawn(t, d.tacho(t, "serve", d.own("models", "brief"), "--set", "context=256")).own(t).listening(t).healthy(t)
-	require.NoError(t, os.RemoveAll(d.own("models", "brief")))
+	first := spawn(t, d.tacho(t, "serve", d.stopWithTest("models", "brief"), "--set", "context=256")).stopWithTest(t).listening(t).healthy(t)
+	require.NoError(t, os.RemoveAll(d.stopWithTest("models", "brief")))
 	require.Contains(t, d.list(t), "its source was deleted, so the next load removes it")
 	s = d.serve(t)
 	s.completes(t, "mine")
@@ -147,10 +147,10 @@ func TestConversionsAreListedAndRemoved(t *testing.T) {
 func TestAConversionThatIsASourceOutlivesItsCheckpoint(t *testing.T) {
 	t.Parallel()
 	d, names := newDisk(t, nil, ""), []string{"named", "linked", "lost"}
-	writeFile(t, d.own("models", "other.gguf"), randomGGUF(t))
+	writeFile(t, d.stopWithTest("models", "other.gguf"), randomGGUF(t))
 	for file, data := range randomCheckpoint(t) {
 		for _, name := range names {
-			writeFile(t, d.own("models", name, file), data)
+			writeFile(t, d.stopWithTest("models", name, file), data)
 		}
 	}
 	s, made := d.serve(t), map[string]string{}
@@ -162,11 +162,11 @@ func TestAConversionThatIsASourceOutlivesItsCheckpoint(t *testing.T) {
 	}
 	s.stop()
 	for _, name := range names {
-		require.NoError(t, os.RemoveAll(d.own("models", name)))
+		require.NoError(t, os.RemoveAll(d.stopWithTest("models", name)))
 	}
 	writeFile(t, d.config, readFile(t, d.config)+"\nmodel \"named\" { source = \""+made["named"]+"\" }\n")
 	s = d.serve(t)
-	linkTo(t, made["linked"], d.own("models", "linked.gguf"))
+	linkTo(t, made["linked"], d.stopWithTest("models", "linked.gguf"))
 	s.until(t, "the link is found", func() bool { return s.entry(t, "/admin/models", "linked").Exists() })
 	s.completes(t, "other")
 	s.await(t, `removed a conversion: .*file=lost-`)

@@ -29,7 +29,7 @@ func freePort(t *testing.T) string {
 
 func serveLlama(t *testing.T, file string, flags ...string) *server {
 	port := freePort(t)
-	peer := spawn(t, peerTool(t, "llama-server", append([]string{"-m", file, "--port", port, "-t", "1", "-np", "1"}, flags...)...)).own(t)
+	peer := spawn(t, peerTool(t, "llama-server", append([]string{"-m", file, "--port", port, "-t", "1", "-np", "1"}, flags...)...)).stopWithTest(t)
 	peer.url = "http://127.0.0.1:" + port
 	return peer.healthy(t)
 }
@@ -38,7 +38,7 @@ func TestAgreesWithLlamaServer(t *testing.T) { onEachExactly(t, testAgreesWithLl
 
 func testAgreesWithLlamaServer(t *testing.T, on *setup) {
 	peer, ours := serveLlama(t, loadedGGUF(t, onF16.shared(t)), "-c", "1024"), on.shared(t)
-	both := func(route string, body object) (answer, answer) {
+	both := func(route string, body object) (apiReply, apiReply) {
 		return peer.ok(t, route, body), ours.ok(t, route, body)
 	}
 	same := func(route string, body object, paths ...string) {
@@ -88,8 +88,8 @@ func TestSplitGGUF(t *testing.T) {
 	t.Parallel()
 	folder := t.TempDir()
 	succeed(t, peerTool(t, "llama-gguf-split", "--split-max-tensors", "100", ggufFile(t), filepath.Join(folder, "part")))
-	s := spawn(t, tacho(t, "serve", folder, "--set", "options.threads=1", "--set", "context=512")).own(t).listening(t)
+	s := spawn(t, tacho(t, "serve", folder, "--set", "options.threads=1", "--set", "context=512")).stopWithTest(t).listening(t)
 	body := object{"prompt": "1, 2, 3, 4,", "max_tokens": 6, "temperature": 0}
-	require.Equal(t, onGGML.shared(t).ok(t, completionsRoute, body).said(0), s.ok(t, completionsRoute, body.with(object{"model": "any name"})).said(0))
+	require.Equal(t, onGGML.shared(t).ok(t, completionsRoute, body).content(0), s.ok(t, completionsRoute, body.with(object{"model": "any name"})).content(0))
 	s.await(t, `curl http://127.0.0.1:\d+/v1/chat/completions`)
 }

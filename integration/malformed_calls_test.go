@@ -16,8 +16,8 @@ func noteTool(strict bool) object {
 	return object{"tools": []object{{"type": "function", "function": object{"name": "note", "strict": strict, "parameters": json.RawMessage(noteSchema)}}}}
 }
 
-// The parrot's slips go through the real grammar, which must let each pass, however the call was asked for.
-func TestSlipsPassTheGrammarAndAreMended(t *testing.T) {
+// The parrot's malformed calls go through the real grammar, which must allow each of them, however the call was asked for.
+func TestMalformedCallsPassTheGrammarAndAreRepaired(t *testing.T) {
 	t.Parallel()
 	const want = `{"minute": 45, "hour": 9, "text": "buy milk\ncall home", "mood": "calm", "tags": ["a", "b"], "done": true}`
 	const tagged = "<tool_call>\n<function=note>\n<parameter=minute>\n45\n</parameter>\n<parameter=hour>\n9\n</parameter>\n" +
@@ -38,7 +38,7 @@ func TestSlipsPassTheGrammarAndAreMended(t *testing.T) {
 			for _, reply := range replies {
 				for _, body := range []object{noteTool(false), noteTool(true), noteTool(false).with(object{"tool_choice": "required"})} {
 					a := p.ok(t, chatRoute, p.saying(t, reply, body.with(object{"max_tokens": 600})))
-					require.Equal(t, []string{"tool_calls", ""}, []string{a.finish(), a.said(0)}, "%s\n%s", reply, a.text)
+					require.Equal(t, []string{"tool_calls", ""}, []string{a.finish(), a.content(0)}, "%s\n%s", reply, a.text)
 					require.JSONEq(t, want, a.last("choices.0.message.tool_calls.0.function.arguments").Str, reply)
 				}
 			}
@@ -49,29 +49,29 @@ func TestSlipsPassTheGrammarAndAreMended(t *testing.T) {
 func TestTheGrammarOfCallsLeavesTheRestAlone(t *testing.T) {
 	t.Parallel()
 	p := serveParrot(t, agentTemplate())
-	ask := func(reply string) answer {
+	ask := func(reply string) apiReply {
 		return p.ok(t, chatRoute, p.saying(t, reply, noteTool(false).with(object{"max_tokens": 600})))
 	}
 	const talk = "Calls go in `<tool_call>` tags, and <tool_call> is a token."
-	require.Equal(t, talk, ask(talk).said(0))
+	require.Equal(t, talk, ask(talk).content(0))
 
 	call := hermesCall("note", `{"text": "<a href="x">", "more": {"a": 1}}`)
 	a := ask("First:\n" + call + "\nThen: " + call + "\nDone.")
-	require.Equal(t, "First:\n\nThen:\n\nDone.", a.said(0))
+	require.Equal(t, "First:\n\nThen:\n\nDone.", a.content(0))
 	for _, arguments := range a.last("choices.0.message.tool_calls.#.function.arguments").Array() {
 		require.JSONEq(t, `{"text": "<a href=\"x\">", "more": {"a": 1}}`, arguments.Str)
 	}
 	require.Equal(t, 2, a.count(t, "choices.0.message.tool_calls.#"))
 
-	// What has no one reading is put right by the grammar.
+	// The grammar corrects a malformed call that the parser could not repair unambiguously.
 	a = ask(hermesCall("note", `{"hour": 9:45, "text": "a"}`))
 	require.True(t, a.finish() == "length" || json.Valid([]byte(a.last("choices.0.message.tool_calls.0.function.arguments").Str)), a.text)
 }
 
-// The actor has no grammar.
+// The canned engine has no grammar, so it can write any malformed call.
 func TestABrokenCallDoesNotFinishAsOne(t *testing.T) {
 	t.Parallel()
-	s := serveActor(t, cue{"Slip.", hermesCall("set_lamp", "{'room': 'a\nb'}")}, cue{"", hermesCall("set_lamp", `{"room": 9:45}`) + hermesCall("set_lamp", atticLamp)})
+	s := serveCanned(t, cannedReply{"Slip.", hermesCall("set_lamp", "{'room': 'a\nb'}")}, cannedReply{"", hermesCall("set_lamp", `{"room": 9:45}`) + hermesCall("set_lamp", atticLamp)})
 	tools := object{"tools": []object{{"function": lampTool}}}
 	mended := s.ok(t, chatRoute, tools.with(object{"messages": user("Slip.")}))
 	require.Equal(t, []string{"tool_calls", `{"room": "a\nb"}`}, []string{mended.finish(), mended.last("choices.0.message.tool_calls.0.function.arguments").Str})

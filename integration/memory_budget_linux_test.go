@@ -19,7 +19,7 @@ func testTheDefaultCache(t *testing.T, on *setup) {
 		"num_hidden_layers": 2, "hidden_size": 128, "intermediate_size": 128, "num_attention_heads": 16, "num_key_value_heads": 16, "head_dim": 128,
 	}, "-plain", "F16")
 	s := serveConfig(t, fmt.Sprintf("memory { ram = \"400MB\" }\nmodel \"m\" { %s\ncontext = 512\nkv_tokens = 512\noptions { threads = 1 }\n}\n",
-		on.keys(source))+shelf(t.TempDir()).model(t, "other", "200 200", ""))
+		on.keys(source))+scriptedModels(t.TempDir()).model(t, "other", "200 200", ""))
 	ask := func(question int) {
 		prompt := fmt.Sprintf("%s\n%d: %s", filler(20), question, filler(4))
 		s.ok(t, completionsRoute, object{"model": "m", "prompt": prompt, "max_tokens": 1})
@@ -30,12 +30,12 @@ func testTheDefaultCache(t *testing.T, on *setup) {
 	for question := range 120 {
 		ask(question)
 	}
-	// What the engine has gained since it was last measured is not yet taken from its cache.
+	// Memory that the engine has gained since the last measurement has not yet been subtracted from its cache's limit.
 	require.Less(t, float64(memoryOf(t, engine, "VmHWM")), 1.1*budget)
 	require.Greater(t, memoryOf(t, engine, "VmRSS"), alone+200e6, "the cache uses the room that is free")
 	s.until(t, "the engine is within the budget", func() bool { return memoryOf(t, engine, "VmRSS") <= budget })
 
-	s.ok(t, chatRoute, tell("other", "a"))
+	s.ok(t, chatRoute, askModel("other", "a"))
 	require.Equal(t, "m other", s.loadedModels(t), "the cache gives way, and not the model")
 	require.Less(t, float64(memoryOf(t, engine, "VmRSS")), 1.1*budget-200e6)
 }

@@ -20,7 +20,7 @@ func serveOwnConversion(t *testing.T) (*server, string) {
 	return s, path
 }
 
-// otherWeights negates some of a GGUF file's, which come after the vocabulary.
+// otherWeights negates some of a GGUF file's weights, which come after the vocabulary.
 func otherWeights(file string) string {
 	data := []byte(file)
 	for i := len(data) - 1; i > len(data)/2; i -= 8 {
@@ -31,7 +31,7 @@ func otherWeights(file string) string {
 
 // awaitLogprob asks until the model answers. Until then its engine may only be ending or starting.
 func awaitLogprob(t *testing.T, s *server, owner string) float64 {
-	var a answer
+	var a apiReply
 	s.until(t, "an answer", func() bool {
 		a = s.post(t, chatRoute, cachedChat(owner))
 		if a.last("error.code").Str != "engine_crashed" {
@@ -60,7 +60,7 @@ func TestCopyingOverALoadedModel(t *testing.T) {
 	serve := func() *server {
 		cmd := tacho(t, onGGML.args(path, "context=256", "cache.disk=1GB")...)
 		cmd.Env = append(cmd.Env, "TACHO_DATA_DIR="+home.dir)
-		return spawn(t, cmd).own(t).listening(t).healthy(t)
+		return spawn(t, cmd).stopWithTest(t).listening(t).healthy(t)
 	}
 	s := serve()
 	awaitLogprob(t, s, "Bob")
@@ -98,7 +98,7 @@ func TestAWriteEndsARunningRequest(t *testing.T) {
 			return err
 		},
 	} {
-		stream := s.open(t, chatRoute, object{"messages": user("Go on."), "max_tokens": 8000}.with(stepwise))
+		stream := s.open(t, chatRoute, object{"messages": user("Go on."), "max_tokens": 8000}.with(endlessReply))
 		stream.skipTo(t, "content")
 		file, err := os.OpenFile(path, os.O_WRONLY, 0)
 		require.NoError(t, err)

@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// disk is a machine with a data_dir and a Hugging Face cache of its own, and mocks of both places to download from.
+// disk is a machine with a data_dir and a Hugging Face cache of its own, and mocks of the hub and of Ollama's registry.
 type disk struct {
 	*fakeHub
 	registry     *fakeRegistry
@@ -53,8 +53,10 @@ func (d *disk) tacho(t *testing.T, args ...string) *exec.Cmd {
 	return inFolder(filepath.Dir(d.config), cmd)
 }
 
-func (d *disk) serve(t *testing.T) *server { return spawn(t, d.tacho(t, "serve")).own(t).listening(t) }
-func (d *disk) own(path ...string) string {
+func (d *disk) serve(t *testing.T) *server {
+	return spawn(t, d.tacho(t, "serve")).stopWithTest(t).listening(t)
+}
+func (d *disk) stopWithTest(path ...string) string {
 	return filepath.Join(filepath.Dir(d.config), filepath.Join(path...))
 }
 func (d *disk) list(t *testing.T) string { return succeed(t, d.tacho(t, "list")) }
@@ -111,8 +113,8 @@ func TestPulledModelsAreServedListedAndRemoved(t *testing.T) {
 	d.registry.push("library/tiny/manifests/latest", "model", model, "params", `{"num_ctx": 128}`)
 	d.registry.push("someone/tiny/manifests/1b", "model", model, "system", "Be brief.")
 	// Names are not paths, even where those exist.
-	writeFile(t, d.own("org", "repo", "m-Q8_0.gguf"), "not a model")
-	writeFile(t, d.own("hf.co", "org", "repo", "m-Q8_0.gguf"), "not a model")
+	writeFile(t, d.stopWithTest("org", "repo", "m-Q8_0.gguf"), "not a model")
+	writeFile(t, d.stopWithTest("hf.co", "org", "repo", "m-Q8_0.gguf"), "not a model")
 
 	s, names := d.serve(t), []string{"tiny", "someone/tiny:1b", "hf.co/org/repo:Q8_0", "org/repo"}
 	whole := ollama.ProgressResponse{Status: "pulling " + digestOf(model)[7:19], Digest: digestOf(model), Total: int64(len(model)), Completed: int64(len(model))}
@@ -215,8 +217,8 @@ func TestPullsThatFail(t *testing.T) {
 	require.Equal(t, "bytes=5000-", <-ranges)
 	s.completes(t, "tiny")
 
-	alone := d.tacho(t, "serve", writeFile(t, d.own("m.gguf"), model), "--name", "mine", "--set", "context=256")
-	s = spawn(t, alone).own(t).listening(t)
+	alone := d.tacho(t, "serve", writeFile(t, d.stopWithTest("m.gguf"), model), "--name", "mine", "--set", "context=256")
+	s = spawn(t, alone).stopWithTest(t).listening(t)
 	fails("tiny", "serves one SOURCE")
 }
 
@@ -226,14 +228,14 @@ func TestRmLeavesTheUsersOwnFiles(t *testing.T) {
 	d := newDisk(t, nil, `
 		model "gone" { source = "./gone.gguf" }
 		model "later" { source = "org/repo" }`)
-	writeFile(t, d.own("models", "own\x1b[2J.gguf"), model)
-	writeFile(t, d.own("models", "half-00001-of-00002.gguf"), model)
-	writeFile(t, d.own("models", "store", "blobs", "sha256-"+digestOf(model)[7:]), model)
-	writeFile(t, d.own("models", "store", "manifests", "registry.ollama.ai", "library", "theirs", "latest"),
+	writeFile(t, d.stopWithTest("models", "own\x1b[2J.gguf"), model)
+	writeFile(t, d.stopWithTest("models", "half-00001-of-00002.gguf"), model)
+	writeFile(t, d.stopWithTest("models", "store", "blobs", "sha256-"+digestOf(model)[7:]), model)
+	writeFile(t, d.stopWithTest("models", "store", "manifests", "registry.ollama.ai", "library", "theirs", "latest"),
 		`{"layers": [{"mediaType": "application/vnd.ollama.image.model", "digest": "`+digestOf(model)+`"}]}`)
-	writeFile(t, d.own("models", "cut.gguf"), model[:len(model)/2])
-	writeFile(t, d.own("models", "pointer.gguf"), "version https://git-lfs.github.com/spec/v1\n")
-	before := filesIn(t, d.own("models"))
+	writeFile(t, d.stopWithTest("models", "cut.gguf"), model[:len(model)/2])
+	writeFile(t, d.stopWithTest("models", "pointer.gguf"), "version https://git-lfs.github.com/spec/v1\n")
+	before := filesIn(t, d.stopWithTest("models"))
 
 	list := d.list(t)
 	for _, row := range []string{
@@ -247,7 +249,7 @@ func TestRmLeavesTheUsersOwnFiles(t *testing.T) {
 	require.Equal(t, 3, strings.Count(said, "Tacho removes only what it downloaded or converted"), said)
 	require.Equal(t, 2, strings.Count(said, "nothing of that name"), said)
 	require.NotContains(t, list+said, "\x1b")
-	require.Equal(t, before, filesIn(t, d.own("models")))
+	require.Equal(t, before, filesIn(t, d.stopWithTest("models")))
 }
 
 func TestPs(t *testing.T) {
@@ -288,9 +290,9 @@ func TestAPullUpdatesOrSaysWhyNot(t *testing.T) {
 		}
 		key "app" { secret = "app" }
 		model "tiny" { aliases = ["chat"] }`)
-	own := writeFile(t, d.own("models", "own.gguf"), model)
+	own := writeFile(t, d.stopWithTest("models", "own.gguf"), model)
 	s := d.serve(t)
-	pull := func(key, name string) answer {
+	pull := func(key, name string) apiReply {
 		return s.post(t, "/api/pull", object{"model": name, "stream": false}, "Authorization", "Bearer "+key)
 	}
 	note := func(key, name string) string {
@@ -339,12 +341,12 @@ func TestAPullUpdatesOrSaysWhyNot(t *testing.T) {
 
 	offline := d.tacho(t, "serve")
 	offline.Env = append(offline.Env, "HF_HUB_OFFLINE=1")
-	s = spawn(t, offline).own(t).listening(t)
+	s = spawn(t, offline).stopWithTest(t).listening(t)
 	require.Contains(t, note("boss", "tiny"), "cannot be reached")
 	require.Contains(t, note("boss", "org/repo"), "cannot be reached")
 	require.Equal(t, http.StatusServiceUnavailable, pull("boss", "new").status)
 
-	s = spawn(t, tacho(t, "serve", own, "--set", "context=256")).own(t).listening(t)
+	s = spawn(t, tacho(t, "serve", own, "--set", "context=256")).stopWithTest(t).listening(t)
 	require.Contains(t, s.pulls(t, "own:latest")[0].Status, "nothing was downloaded")
 	_, err := s.pull(t.Context(), t, "llama3.2")
 	require.ErrorContains(t, err, "--name")

@@ -24,14 +24,14 @@ func TestALoadThatIsBoundToFailEvictsNothing(t *testing.T) {
 		"cuda:7":       fmt.Sprintf("source = %q\ndevices = [\"cuda:7\"]", good),
 		"cuda:8":       fmt.Sprintf("source = %q\ndevices = [\"cuda:8\"]", tinyFolder(t, "exl")),
 	}
-	hcl, f := "max_loaded = 1\n", shelf(t.TempDir())
+	hcl, f := "max_loaded = 1\n", scriptedModels(t.TempDir())
 	for cause, keys := range broken {
 		hcl += fmt.Sprintf("model %q {\ncontext = 256\n%s\n}\n", "for "+cause, keys)
 	}
 	s := serveConfig(t, hcl+f.model(t, "healthy", "", ""))
-	s.ok(t, chatRoute, tell("healthy", "a"))
+	s.ok(t, chatRoute, askModel("healthy", "a"))
 	for cause := range broken {
-		a := s.post(t, chatRoute, tell("for "+cause, "a"))
+		a := s.post(t, chatRoute, askModel("for "+cause, "a"))
 		require.Equal(t, http.StatusServiceUnavailable, a.status)
 		_, why, _ := strings.Cut(a.last("error.message").Str, "is not available")
 		require.Contains(t, why, cause)
@@ -41,15 +41,15 @@ func TestALoadThatIsBoundToFailEvictsNothing(t *testing.T) {
 
 func TestALoadThatFailedAfterAnEvictionIsNotSoonRepeated(t *testing.T) {
 	t.Parallel()
-	f := shelf(t.TempDir())
+	f := scriptedModels(t.TempDir())
 	abort := writeFile(t, filepath.Join(string(f), "bad", "abort"), "")
 	s := serveConfig(t, "max_loaded = 1\n"+f.model(t, "healthy", "", "")+f.model(t, "bad", "", ""))
-	s.ok(t, chatRoute, tell("healthy", "a"))
-	failed := s.post(t, chatRoute, tell("bad", "a"))
+	s.ok(t, chatRoute, askModel("healthy", "a"))
+	failed := s.post(t, chatRoute, askModel("bad", "a"))
 	require.Equal(t, http.StatusServiceUnavailable, failed.status)
 	require.Greater(t, number(t, failed.header.Get("Retry-After")), 30.0)
-	s.ok(t, chatRoute, tell("healthy", "a"))
-	require.Equal(t, http.StatusServiceUnavailable, s.post(t, chatRoute, tell("bad", "a")).status)
+	s.ok(t, chatRoute, askModel("healthy", "a"))
+	require.Equal(t, http.StatusServiceUnavailable, s.post(t, chatRoute, askModel("bad", "a")).status)
 	require.Equal(t, "healthy", s.loadedModels(t))
 	require.NoError(t, os.Remove(abort))
 	s.ok(t, "/admin/models/load", object{"model": "bad"})
@@ -57,23 +57,23 @@ func TestALoadThatFailedAfterAnEvictionIsNotSoonRepeated(t *testing.T) {
 
 func TestAStuckLoadThatNobodyWaitsForGivesWay(t *testing.T) {
 	t.Parallel()
-	f := shelf(t.TempDir())
+	f := scriptedModels(t.TempDir())
 	f.hold(t, "stuck")
 	s := serveConfig(t, "max_loaded = 1\n"+f.model(t, "healthy", "", "")+f.model(t, "stuck", "", ""))
-	s.ok(t, chatRoute, tell("healthy", "a"))
+	s.ok(t, chatRoute, askModel("healthy", "a"))
 	for try := 1; try <= 2; try++ {
-		hangUp := s.background(t, chatRoute, tell("stuck", "a"))
+		hangUp := s.background(t, chatRoute, askModel("stuck", "a"))
 		s.awaitCount(t, "opening: model=stuck", try)
 		hangUp()
-		s.ok(t, chatRoute, tell("healthy", "a"))
+		s.ok(t, chatRoute, askModel("healthy", "a"))
 	}
-	require.Contains(t, s.post(t, chatRoute, tell("stuck", "a")).text, "no request waited for it")
+	require.Contains(t, s.post(t, chatRoute, askModel("stuck", "a")).text, "no request waited for it")
 	require.Equal(t, "healthy", s.loadedModels(t))
 }
 
 func TestManyModelsAreListedWithoutWaitingForAll(t *testing.T) {
 	t.Parallel()
-	f, hcl := shelf(t.TempDir()), ""
+	f, hcl := scriptedModels(t.TempDir()), ""
 	for i := range 100 {
 		hcl += fmt.Sprintf("model \"m%d\" { source = %q }\n", i, tinyFolder(t, "ggml"))
 	}

@@ -16,13 +16,14 @@ import (
 // serveScriptedEngine makes the test binary an engine, for the faults that a real one will not show on demand.
 // Its source is a folder. A load waits while that holds a file "hold", and aborts if it holds "abort".
 // An inspection waits while it holds "hold-inspect". With "single", the host gives it one request at a time.
+// The files "gauged", "script.json", "controls" and "sizes" select statsEngine, cannedEngine, infillEngine and sizedEngine.
 func serveScriptedEngine() {
 	sdk.Serve(sdk.Plugin{
 		Name: "scripted",
 		Inspect: func(ctx context.Context, m sdk.ModelSpec) (sdk.Info, error) {
 			s := scripted{m.Source.Path}
 			s.waitWhile(ctx, "hold-inspect")
-			return sized{s}.Info(), nil
+			return sizedEngine{s}.Info(), nil
 		},
 		Open: func(ctx context.Context, r sdk.OpenRequest) (sdk.Backend, error) {
 			s := scripted{r.Model.Source.Path}
@@ -31,16 +32,16 @@ func serveScriptedEngine() {
 				abort()
 			}
 			if s.has("gauged") {
-				return gauged{s}, nil
+				return statsEngine{s}, nil
 			}
 			if s.has("script.json") {
-				return readActor(s)
+				return readCannedEngine(s)
 			}
 			if s.has("controls") {
-				return coder{s}, nil
+				return infillEngine{s}, nil
 			}
 			if s.has("sizes") {
-				return sized{s}, nil
+				return sizedEngine{s}, nil
 			}
 			return s, nil
 		},
@@ -48,7 +49,7 @@ func serveScriptedEngine() {
 }
 
 func abort() {
-	// As a native library would, past Go's os.Stderr.
+	// This writes straight to the descriptor, as a native library would.
 	fmt.Fprintln(os.NewFile(2, "stderr"), "GGML_ASSERT(beads > 0) failed")
 	os.Exit(134)
 }
@@ -78,7 +79,8 @@ func (s scripted) Info() sdk.Info {
 
 func (scripted) Close(context.Context) error { return nil }
 
-// Generate repeats its prompt a byte at a time, obeying the words READ, WAIT, ABORT, FAIL and BUSY.
+// Generate echoes its prompt a byte at a time, except for these words: READ reports prefill progress, WAIT blocks while
+// the file "hold" exists, ABORT crashes, FAIL returns an internal error, and BUSY as the first word reports overload.
 func (s scripted) Generate(ctx context.Context, r *sdk.Request, emit func(sdk.Event) error) (sdk.Result, error) {
 	g, words := sdk.NewGeneration(r, emit), strings.Fields(r.Prompt[0].Text)
 	if words[0] == "BUSY" {

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// family is the server's process and its engines'.
+// family returns the process ids of the server and its engines.
 func (s *server) family(t *testing.T) []int { return append([]int{s.cmd.Process.Pid}, s.engines(t)...) }
 
 // memoryOf returns a size from a process's status, such as VmRSS, in bytes.

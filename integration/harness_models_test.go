@@ -16,14 +16,14 @@ import (
 // setup is one way to serve the test model.
 type setup struct {
 	name string
-	// engine is the one that serves it, and named says whether the config has to ask for it.
+	// engine is the engine that serves it. named is true if the config must ask for that engine.
 	engine string
 	named  bool
 	// random says that the weights are random, and so the text is junk.
 	random bool
-	// weights follows the source, as in ":F16".
+	// weights is a suffix of the source, such as ":F16".
 	weights string
-	// repo names a model on the hub to serve in the test model's place.
+	// repo names a model on the hub to serve instead of the test model.
 	repo string
 
 	sharing      sync.Mutex
@@ -80,7 +80,7 @@ func pulled(t *testing.T, repo string) string {
 	return repo
 }
 
-// args serve a source as "smol", with those --set values.
+// args returns the arguments that serve a source as "smol", with those --set values.
 func (on *setup) args(source string, settings ...string) []string {
 	args := []string{"serve", source, "--name", "smol", "--set", "options.threads=1"}
 	if on.named {
@@ -92,7 +92,7 @@ func (on *setup) args(source string, settings ...string) []string {
 	return args
 }
 
-// keys name a source, and the engine if need be, in a model block.
+// keys returns the lines of a model block that name the source and, if needed, the engine.
 func (on *setup) keys(source string) string {
 	if on.named {
 		return fmt.Sprintf("\nsource = %q\nengine = %q\n", source, on.engine)
@@ -101,14 +101,14 @@ func (on *setup) keys(source string) string {
 }
 
 func (on *setup) serveSource(t *testing.T, source string, settings ...string) *server {
-	return spawn(t, tacho(t, on.args(source, settings...)...)).own(t).listening(t).healthy(t)
+	return spawn(t, tacho(t, on.args(source, settings...)...)).stopWithTest(t).listening(t).healthy(t)
 }
 
 func (on *setup) serve(t *testing.T, settings ...string) *server {
 	return on.serveSource(t, on.source(t), settings...)
 }
 
-// shared is the server for tests that mind neither neighbours nor what is in the cache.
+// shared returns a server that many tests use at once. It suits tests that other requests and cached prompts cannot affect.
 func (on *setup) shared(t *testing.T) *server {
 	on.sharing.Lock()
 	defer on.sharing.Unlock()
@@ -119,9 +119,9 @@ func (on *setup) shared(t *testing.T) *server {
 	return on.sharedServer.healthy(t)
 }
 
-// steering holds the request keys that make random weights repeat a word, for a test that needs some
+// biasTowards returns the request keys that make random weights repeat a word, for a test that needs some
 // pattern in the reply. The real model needs none.
-func (on *setup) steering(t *testing.T, word string) object {
+func (on *setup) biasTowards(t *testing.T, word string) object {
 	if !on.random {
 		return nil
 	}
@@ -157,7 +157,7 @@ func patchedFolder(t *testing.T, folder, file string, changes object) string {
 const exl3Layers = 3
 
 var (
-	// scratch lasts for all the tests.
+	// scratch is a temporary folder that lasts until all the tests have run.
 	scratch      string
 	makingModels sync.Mutex
 )
@@ -188,7 +188,7 @@ func tinyFolder(t *testing.T, engine string) string {
 	return folder
 }
 
-// randomModel writes a model like the test model, but for those changes to its config.json.
+// randomModel writes a model of random weights, whose config.json is the test model's with those changes.
 func randomModel(t *testing.T, folder string, changes object, flags ...string) {
 	shape := patchedFolder(t, modelFolder(t), "config.json", changes)
 	cmd := exec.Command("go", slices.Concat([]string{"run", "./plugins/exl/internal/cmd/random-model"}, flags, []string{shape, folder})...)

@@ -16,10 +16,10 @@ func buildBinaries() {
 }
 
 // watchSources makes go test forget a cached result when the binaries' sources change. This package imports few of
-// them, but go test also tracks the folders that a running test reads.
+// them, but go test also tracks the files and folders that a running test reads.
 var watchSources = sync.OnceValue(func() error {
-	for _, folder := range []string{"api", "core", "plugins", "sdk"} {
-		if err := filepath.WalkDir(inRepository(folder), func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
+	for _, path := range []string{"api", "configs", "core", "plugins", "sdk", "go.mod", "Makefile"} {
+		if err := filepath.WalkDir(inRepository(path), func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
 			return err
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// loopTurn is a reply in no dialect. Its prompt counts the cached tokens too.
+// loopTurn is a reply in a form that all dialects share. Its prompt counts the cached tokens too.
 type loopTurn struct {
 	calls                  []madeCall
 	text, finish           string

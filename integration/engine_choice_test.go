@@ -97,7 +97,7 @@ func serveHub(t *testing.T, folders map[string]string) *mockHub {
 	return hub
 }
 
-// tacho makes a command that knows only this hub.
+// tacho returns a command that downloads only from this hub.
 func (h *mockHub) tacho(t *testing.T, args ...string) *exec.Cmd {
 	cmd := tacho(t, args...)
 	cmd.Env = append(cmd.Env, "HF_HUB_OFFLINE=0", "HF_ENDPOINT="+h.url, "HF_HOME="+h.cache, "HF_HUB_CACHE="+h.cache, "HF_TOKEN=", "HF_TOKEN_PATH=")
@@ -113,7 +113,7 @@ func (h *mockHub) wasAskedFor(text string) bool {
 func TestEXL3FromTheHub(t *testing.T) {
 	t.Parallel()
 	hub := serveHub(t, map[string]string{"repo": exl3Folder(t)})
-	start := func(args ...string) *server { return spawn(t, hub.tacho(t, args...)).own(t) }
+	start := func(args ...string) *server { return spawn(t, hub.tacho(t, args...)).stopWithTest(t) }
 	config := writeFile(t, filepath.Join(t.TempDir(), "tacho.hcl"), `model "m" {
 		source = "org/repo@4bpw"
 		options { stock_kernels = true }
@@ -154,7 +154,7 @@ func TestWhatNoEngineRunsIsRefusedBeforeItsWeights(t *testing.T) {
 		return tinyRepository(t, object{"quantization_config": object{"quant_method": method}}, nil)
 	}
 	exl3 := object{"quantization_config": object{"quant_method": "exl3"}}
-	// Each repository is named after the cause, which is to be given once.
+	// Each repository is named after the cause of its refusal, which the error must give once.
 	folders := map[string]string{
 		"AlienForCausalLM": family("AlienForCausalLM", object{}),
 		"OtherForCausalLM": family("OtherForCausalLM", exl3),
@@ -215,7 +215,7 @@ func TestAModelGoesToTheEngineThatRunsIt(t *testing.T) {
 		hcl += fmt.Sprintf("model \"z%d\" {\n%s\n}\n", i, c.keys)
 	}
 	config := writeFile(t, filepath.Join(t.TempDir(), "tacho.hcl"), hcl)
-	s, body := spawn(t, hub.tacho(t, "serve", "--config", config)).own(t).listening(t), object{"prompt": "a", "max_tokens": 1}
+	s, body := spawn(t, hub.tacho(t, "serve", "--config", config)).stopWithTest(t).listening(t), object{"prompt": "a", "max_tokens": 1}
 	for i, c := range refused {
 		require.Regexp(t, c.message+"$", s.post(t, completionsRoute, body.with(object{"model": fmt.Sprint("z", i)})).last("error.message").Str)
 	}
@@ -243,7 +243,7 @@ func TestOnlyOneCopyOfTheWeightsIsDownloaded(t *testing.T) {
 		writeFile(t, filepath.Join(folder, name), "gpt-oss's")
 	}
 	hub := serveHub(t, map[string]string{"repo": folder})
-	s := spawn(t, hub.tacho(t, onGGML.args("org/repo", "context=256")...)).own(t).listening(t).healthy(t)
+	s := spawn(t, hub.tacho(t, onGGML.args("org/repo", "context=256")...)).stopWithTest(t).listening(t).healthy(t)
 	require.Contains(t, s.ok(t, "/apply-template", say("Hi")).last("prompt").Str, "Hi!")
 	for _, name := range append(copies, "consolidated.safetensors") {
 		require.False(t, hub.wasAskedFor(name), name)
@@ -256,7 +256,7 @@ func shards(t *testing.T, folder string) []string {
 	return files
 }
 
-// damagedEXL3 has the first shard that holds a text passed through damage, and returns that shard's path.
+// damagedEXL3 applies damage to the first shard that contains a text, and returns that shard's path.
 func damagedEXL3(t *testing.T, text string, damage func(string) string) string {
 	for _, shard := range shards(t, patchedFolder(t, exl3Folder(t), "config.json", nil)) {
 		if content := readFile(t, shard); strings.Contains(content, text) {

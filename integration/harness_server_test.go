@@ -20,8 +20,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// patience bounds every wait. It is far above what anything takes, so that no test depends on speed.
-const patience = 5 * time.Minute
+// waitLimit bounds every wait. It is far above what anything takes, so that no test depends on speed.
+const waitLimit = 5 * time.Minute
 
 func TestMain(m *testing.M) {
 	if os.Getenv("TACHO_PLUGIN") != "" {
@@ -55,7 +55,7 @@ func modelFolder(t *testing.T) string {
 	return folder
 }
 
-// modelOnHub names the test model at the commit that make test pulled, after which the cache names its folder.
+// modelOnHub returns the test model's name on the hub, at the commit that make test pulled. Its folder is named after that commit.
 func modelOnHub(t *testing.T) string {
 	return "HuggingFaceTB/SmolLM2-135M-Instruct@" + filepath.Base(modelFolder(t))
 }
@@ -76,7 +76,7 @@ type server struct {
 	url    string
 	cmd    *exec.Cmd
 	exited chan struct{}
-	// client is nil for the default one.
+	// client is nil to use http.DefaultClient.
 	client *http.Client
 
 	mu     sync.Mutex
@@ -116,8 +116,8 @@ func (s *server) stop() {
 	}
 }
 
-// own stops the server with the test, and shows its log if the test failed.
-func (s *server) own(t *testing.T) *server {
+// stopWithTest stops the server when the test ends, and shows its log if the test failed.
+func (s *server) stopWithTest(t *testing.T) *server {
 	t.Cleanup(func() {
 		if s.stop(); t.Failed() {
 			log := s.log()
@@ -129,7 +129,7 @@ func (s *server) own(t *testing.T) *server {
 
 func (s *server) until(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); !done(); time.Sleep(20 * time.Millisecond) {
 		select {
 		case <-s.exited:
 			require.True(t, done(), "the server ended before %s:\n%s", what, s.log())
@@ -151,7 +151,7 @@ func (s *server) await(t *testing.T, pattern string) string {
 	return match[len(match)-1]
 }
 
-// awaitCount requires the text n times in the log. A line can come later than the reply that it is about.
+// awaitCount waits until the log has the text exactly n times. A log line can come later than its request's reply.
 func (s *server) awaitCount(t *testing.T, text string, n int) {
 	t.Helper()
 	s.until(t, text, func() bool { return strings.Count(s.log(), text) >= n })
@@ -173,14 +173,14 @@ func (s *server) healthy(t *testing.T) *server {
 
 // serveConfig returns once the server listens. The config can use the engine "scripted".
 func serveConfig(t *testing.T, hcl string) *server {
-	return spawn(t, tacho(t, "serve", "--config", writeConfig(t, filepath.Join(t.TempDir(), "tacho.hcl"), hcl))).own(t).listening(t)
+	return spawn(t, tacho(t, "serve", "--config", writeConfig(t, filepath.Join(t.TempDir(), "tacho.hcl"), hcl))).stopWithTest(t).listening(t)
 }
 
-// serveIn is serveConfig with a data_dir of its own.
+// serveIn is like serveConfig, but uses that data_dir.
 func serveIn(t *testing.T, dataDir, hcl string) *server {
 	cmd := tacho(t, "serve", "--config", writeConfig(t, filepath.Join(t.TempDir(), "tacho.hcl"), hcl))
 	cmd.Env = append(cmd.Env, "TACHO_DATA_DIR="+dataDir)
-	return spawn(t, cmd).own(t).listening(t)
+	return spawn(t, cmd).stopWithTest(t).listening(t)
 }
 
 func writeConfig(t *testing.T, path, hcl string) string {
@@ -189,7 +189,7 @@ func writeConfig(t *testing.T, path, hcl string) string {
 	return writeFile(t, path, hcl+fmt.Sprintf("\nengine \"scripted\" { command = [%q] }\n", self))
 }
 
-// reload gives the server another config, and returns the log from where it says what came of it.
+// reload gives the server another config, and returns the log from the line that reports the outcome.
 func (s *server) reload(t *testing.T, hcl string) string {
 	t.Helper()
 	writeConfig(t, s.cmd.Args[slices.Index(s.cmd.Args, "--config")+1], hcl)
@@ -218,7 +218,7 @@ func number(t *testing.T, text string) float64 {
 
 // metric adds up series such as `name{model="smol"}`. An absent one counts as 0.
 func (s *server) metric(t *testing.T, series ...string) (sum float64) {
-	// One scrape serves them all, as a request can move from one series to another between two.
+	// All the series come from one scrape, since a request can move from one to another between scrapes.
 	for line := range strings.Lines(s.get(t, "/metrics").text) {
 		for _, name := range series {
 			if value, ok := strings.CutPrefix(line, name+" "); ok {

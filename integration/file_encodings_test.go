@@ -53,14 +53,14 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			writeFile(t, home+"/tacho.hcl", asNotepadSaves(hcl))
 			cmd := tacho(t, "serve", "--config=~/tacho.hcl")
 			cmd.Env = append(cmd.Env, "HOME="+home)
-			s := spawn(t, cmd).own(t).listening(t)
+			s := spawn(t, cmd).stopWithTest(t).listening(t)
 
-			ask := func(model string) answer {
+			ask := func(model string) apiReply {
 				return s.post(t, chatRoute, object{"model": model, "messages": user("Café?"), "max_tokens": 8, "temperature": 0}, "X-Api-Key", "hush")
 			}
 			want, got := ask("clean"), ask("saved")
-			require.NotEmpty(t, want.said(0), want.text)
-			require.Equal(t, want.said(0), got.said(0), got.text)
+			require.NotEmpty(t, want.content(0), want.text)
+			require.Equal(t, want.content(0), got.content(0), got.text)
 			require.Equal(t, want.count(t, "usage.prompt_tokens"), got.count(t, "usage.prompt_tokens"))
 			require.Contains(t, ask("broken").text, "tokenizer_config.json: missing: a symbolic link to ../blobs/1")
 		})
@@ -91,5 +91,5 @@ func TestPEMFilesAsPeopleSaveThem(t *testing.T) {
 	writeFile(t, file, asNotepadSaves(strings.ReplaceAll(readFile(t, file), "\n-----BEGIN", "\n\uFEFF-----BEGIN")))
 	s := serveConfig(t, scriptedModel(t)+fmt.Sprintf("tls {\n cert = %q\n key = %[1]q\n}", file))
 	s.client = client
-	require.Equal(t, "a", s.ok(t, chatRoute, say("a")).said(0))
+	require.Equal(t, "a", s.ok(t, chatRoute, say("a")).content(0))
 }

@@ -24,7 +24,7 @@ func tacho(t *testing.T, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// outcome is what a command that has ended left behind.
+// outcome is a finished command's output and exit code.
 type outcome struct {
 	stdout, stderr string
 	code           int

@@ -33,8 +33,8 @@ func (o object) with(changes object) object {
 	return changed
 }
 
-// stepwise asks for a token at each step and no end, for a reply that must still be running when a test acts.
-var stepwise = object{"ignore_eos": true, "max_draft": 0}
+// endlessReply turns off drafts and the end token, for a reply that must still be running when a test acts.
+var endlessReply = object{"ignore_eos": true, "max_draft": 0}
 
 func user(text string) []object { return []object{{"role": "user", "content": text}} }
 
@@ -46,16 +46,16 @@ func filler(lines int) string {
 	return strings.Join(text, "\n")
 }
 
-// answer is an HTTP reply as it came over the wire.
-type answer struct {
+// apiReply is an HTTP reply as it came over the wire.
+type apiReply struct {
 	status int
 	header http.Header
 	text   string
-	// events holds the JSON of each data line, or the body if it is no stream.
+	// events holds the JSON of each data line, or the whole body if it is not a stream.
 	events []gjson.Result
 }
 
-// send makes a request whose body is a string as it stands, or else JSON. Headers come in pairs.
+// send makes a request. A string body is sent unchanged, and any other as JSON. Headers are pairs of name and value.
 func (s *server) send(ctx context.Context, method, route string, body any, headers ...string) (*http.Response, error) {
 	text, ok := body.(string)
 	if !ok {
@@ -75,9 +75,9 @@ func (s *server) send(ctx context.Context, method, route string, body any, heade
 	return cmp.Or(s.client, http.DefaultClient).Do(request)
 }
 
-func (s *server) do(t *testing.T, method, route string, body any, headers ...string) answer {
+func (s *server) do(t *testing.T, method, route string, body any, headers ...string) apiReply {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
 	defer cancel()
 	response, err := s.send(ctx, method, route, body, headers...)
 	require.NoError(t, err)
@@ -85,10 +85,10 @@ func (s *server) do(t *testing.T, method, route string, body any, headers ...str
 	return read(t, response, response.Body)
 }
 
-func read(t *testing.T, response *http.Response, body io.Reader) answer {
+func read(t *testing.T, response *http.Response, body io.Reader) apiReply {
 	data, err := io.ReadAll(body)
 	require.NoError(t, err)
-	a := answer{status: response.StatusCode, header: response.Header, text: string(data)}
+	a := apiReply{status: response.StatusCode, header: response.Header, text: string(data)}
 	prefix, streamed := map[string]string{"text/event-stream": "data: ", "application/x-ndjson": ""}[response.Header.Get("Content-Type")]
 	if !streamed {
 		a.events = []gjson.Result{gjson.Parse(a.text)}
@@ -103,7 +103,7 @@ func read(t *testing.T, response *http.Response, body io.Reader) answer {
 	return a
 }
 
-func (s *server) get(t *testing.T, route string, headers ...string) answer {
+func (s *server) get(t *testing.T, route string, headers ...string) apiReply {
 	t.Helper()
 	return s.do(t, http.MethodGet, route, "", headers...)
 }
@@ -116,12 +116,12 @@ func (s *server) fetch(t *testing.T, route string, headers ...string) gjson.Resu
 	return a.events[0]
 }
 
-func (s *server) post(t *testing.T, route string, body any, headers ...string) answer {
+func (s *server) post(t *testing.T, route string, body any, headers ...string) apiReply {
 	t.Helper()
 	return s.do(t, http.MethodPost, route, body, headers...)
 }
 
-func (s *server) ok(t *testing.T, route string, body any, headers ...string) answer {
+func (s *server) ok(t *testing.T, route string, body any, headers ...string) apiReply {
 	t.Helper()
 	a := s.post(t, route, body, headers...)
 	require.Equal(t, http.StatusOK, a.status, a.text)
@@ -130,7 +130,7 @@ func (s *server) ok(t *testing.T, route string, body any, headers ...string) ans
 }
 
 // all returns what a path holds in each event where it is neither absent nor null.
-func (a answer) all(path string) (found []gjson.Result) {
+func (a apiReply) all(path string) (found []gjson.Result) {
 	for _, event := range a.events {
 		if value := event.Get(path); value.Type != gjson.Null {
 			found = append(found, value)
@@ -139,7 +139,7 @@ func (a answer) all(path string) (found []gjson.Result) {
 	return found
 }
 
-func (a answer) strings(path string) (found []string) {
+func (a apiReply) strings(path string) (found []string) {
 	for _, value := range a.all(path) {
 		found = append(found, value.String())
 	}
@@ -147,28 +147,28 @@ func (a answer) strings(path string) (found []string) {
 }
 
 // last returns what a path holds in the last event that has it.
-func (a answer) last(path string) gjson.Result {
+func (a apiReply) last(path string) gjson.Result {
 	found := append([]gjson.Result{{}}, a.all(path)...)
 	return found[len(found)-1]
 }
 
-func (a answer) count(t *testing.T, path string) int {
+func (a apiReply) count(t *testing.T, path string) int {
 	t.Helper()
 	require.Regexp(t, `^\d+$`, a.last(path).Raw, "%s in %s", path, a.text)
 	return int(a.last(path).Int())
 }
 
-// said is the text of a choice on either of OpenAI's completion routes, streamed or whole.
-func (a answer) said(index int) (text string) {
+// content returns the text of a choice on either of OpenAI's completion routes, streamed or whole.
+func (a apiReply) content(index int) (text string) {
 	for _, c := range a.all(fmt.Sprintf("choices.#(index==%d)", index)) {
 		text += c.Get("text").Str + c.Get("delta.content").Str + c.Get("message.content").Str
 	}
 	return text
 }
 
-func (a answer) requestID() string { return a.header.Get("X-Request-Id") }
+func (a apiReply) requestID() string { return a.header.Get("X-Request-Id") }
 
-func (a answer) finish() string { return a.last("choices.0.finish_reason").Str }
+func (a apiReply) finish() string { return a.last("choices.0.finish_reason").Str }
 
 // liveStream is a reply that is being read.
 type liveStream struct {
@@ -180,13 +180,13 @@ func (s *server) open(t *testing.T, route string, body object) *liveStream {
 	return s.openLater(t, route, body)()
 }
 
-// openLater sends a request for a stream, and returns what waits for its status.
+// openLater sends a streaming request in the background. The returned function waits for its status.
 func (s *server) openLater(t *testing.T, route string, body object) func() *liveStream {
 	var response *http.Response
 	sent := make(chan error, 1)
 	go func() {
 		var err error
-		response, err = s.send(t.Context(), http.MethodPost, route, body.with(object{"stream": true})) //nolint:bodyclose // By close.
+		response, err = s.send(t.Context(), http.MethodPost, route, body.with(object{"stream": true})) //nolint:bodyclose // liveStream.close closes it.
 		sent <- err
 	}()
 	return func() *liveStream {
@@ -209,10 +209,10 @@ func (l *liveStream) skipTo(t *testing.T, text string) string {
 	}
 }
 
-func (l *liveStream) rest(t *testing.T) answer { return read(t, l.response, l.lines) }
-func (l *liveStream) close()                   { _ = l.response.Body.Close() }
+func (l *liveStream) rest(t *testing.T) apiReply { return read(t, l.response, l.lines) }
+func (l *liveStream) close()                     { _ = l.response.Body.Close() }
 
-// background sends a request that nobody reads, and returns what hangs up.
+// background sends a request and discards its reply. The returned function disconnects.
 func (s *server) background(t *testing.T, route string, body object) context.CancelFunc {
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() {

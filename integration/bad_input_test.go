@@ -14,7 +14,7 @@ func TestRefusals(t *testing.T) { onEach(t, testRefusals) }
 
 func testRefusals(t *testing.T, on *setup) {
 	s := on.shared(t)
-	neighbour := s.open(t, completionsRoute, object{"prompt": "1, 2, 3,", "max_tokens": 60}.with(stepwise))
+	neighbour := s.open(t, completionsRoute, object{"prompt": "1, 2, 3,", "max_tokens": 60}.with(endlessReply))
 	table, err := os.ReadFile("testdata/refusals.txt")
 	require.NoError(t, err)
 	refused := func(route string, body any, status int, message string) {

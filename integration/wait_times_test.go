@@ -41,9 +41,9 @@ func requireQueueAddsUp(t *testing.T, r gjson.Result) {
 	require.InDelta(t, r.Get("timings.queue_ms").Num, namedQueue(r), partsRounding, r.Raw)
 }
 
-// outweigh produces a cause at a growing scale, until it stands out from whatever else a slow machine adds.
-// The attempt returns what it misses.
-func outweigh(t *testing.T, attempt func(scale int) (missed string)) {
+// retryAtLargerScales repeats an attempt with a longer wait, until that stands out from a slow machine's noise.
+// The attempt returns what was wrong, or "" if it succeeded.
+func retryAtLargerScales(t *testing.T, attempt func(scale int) (missed string)) {
 	t.Helper()
 	var missed string
 	for scale := 1; scale <= 16; scale *= 2 {
@@ -55,8 +55,8 @@ func outweigh(t *testing.T, attempt func(scale int) (missed string)) {
 	require.Fail(t, missed)
 }
 
-// blames says what is amiss, unless the wait is at least that long and the summary has those words.
-func blames(row gjson.Result, name string, ms float64, words string) (missed string) {
+// checkWaitCause returns a complaint, unless the wait is at least that long and the summary has those words.
+func checkWaitCause(row gjson.Result, name string, ms float64, words string) (missed string) {
 	if wait(row, name) < ms || !strings.Contains(summary(row), words) {
 		return fmt.Sprintf("%s_ms should be at least %.0f, and the summary say %q: %s", name, ms, words, row.Raw)
 	}
@@ -100,22 +100,22 @@ func serveRanked(t *testing.T, on *setup, parallel int) *server {
 }
 
 var (
-	brief   = stepwise.with(object{"prompt": "A few words.", "max_tokens": 4})
+	brief   = endlessReply.with(object{"prompt": "A few words.", "max_tokens": 4})
 	endless = brief.with(object{"max_tokens": -1})
 )
 
-// flight is a request that a test follows by its rows.
-type flight struct {
+// trackedRequest is a request that a test follows through /v1/requests.
+type trackedRequest struct {
 	s      *server
 	id     string
 	hangUp context.CancelFunc
 }
 
 // launch returns once the request is in flight and in that phase. Requests must be launched one at a time.
-func (s *server) launch(t *testing.T, phase, route string, body object, key []string) flight {
+func (s *server) launch(t *testing.T, phase, route string, body object, key []string) trackedRequest {
 	t.Helper()
 	ctx, hangUp := context.WithCancel(t.Context())
-	f, sent := flight{s: s, hangUp: hangUp}, time.Now()
+	f, sent := trackedRequest{s: s, hangUp: hangUp}, time.Now()
 	go func() {
 		if response, err := s.send(ctx, http.MethodPost, route, body, key...); err == nil {
 			_, _ = io.Copy(io.Discard, response.Body)
@@ -130,23 +130,23 @@ func (s *server) launch(t *testing.T, phase, route string, body object, key []st
 	return f
 }
 
-func (f flight) live(t *testing.T) gjson.Result {
+func (f trackedRequest) live(t *testing.T) gjson.Result {
 	return f.s.fetch(t, "/v1/requests/live", asHigh...).Get(fmt.Sprintf("data.#(id==%q)", f.id))
 }
 
 // row waits for the request's end.
-func (f flight) row(t *testing.T) gjson.Result {
+func (f trackedRequest) row(t *testing.T) gjson.Result {
 	f.s.record(t, "id="+f.id)
 	return f.s.fetch(t, "/v1/requests/"+f.id, asHigh...)
 }
 
-func (f flight) cancel(t *testing.T) gjson.Result {
+func (f trackedRequest) cancel(t *testing.T) gjson.Result {
 	f.hangUp()
 	return f.row(t)
 }
 
-// goOn waits for a token that is later than all before the call.
-func (f flight) goOn(t *testing.T) {
+// awaitNextToken waits for a token that is later than all before the call.
+func (f trackedRequest) awaitNextToken(t *testing.T) {
 	produced := func() float64 { return f.live(t).Get("completion_tokens").Num }
 	before := produced()
 	f.s.until(t, "more tokens", func() bool { return produced() > before+1 })
@@ -157,7 +157,7 @@ func onTinyModels(t *testing.T, test func(*testing.T, *setup)) { onThese(t, test
 func TestWaitingBehindAnotherRequest(t *testing.T) {
 	onTinyModels(t, func(t *testing.T, on *setup) {
 		s := serveRanked(t, on, 1)
-		outweigh(t, func(scale int) string {
+		retryAtLargerScales(t, func(scale int) string {
 			hog := s.launch(t, "decode", completionsRoute, endless, asHigh)
 			served := s.launch(t, "queue", completionsRoute, brief.with(object{"n": 2, "prompt": []string{"One.", "Two."}}), asLow)
 			leaving := s.launch(t, "queue", completionsRoute, brief, asLow)
@@ -169,7 +169,7 @@ func TestWaitingBehindAnotherRequest(t *testing.T) {
 			require.Equal(t, "cancelled", left.Get("outcome").Str)
 			require.LessOrEqual(t, namedQueue(left), left.Get("duration_ms").Num)
 			require.NotContains(t, row.Raw+left.Raw, "urgent")
-			return blames(row, "busy", 0.9*held, "behind other requests") + blames(left, "busy", 0.9*held, "behind other requests")
+			return checkWaitCause(row, "busy", 0.9*held, "behind other requests") + checkWaitCause(left, "busy", 0.9*held, "behind other requests")
 		})
 	})
 }
@@ -177,33 +177,33 @@ func TestWaitingBehindAnotherRequest(t *testing.T) {
 func TestBeingPreempted(t *testing.T) {
 	onTinyModels(t, func(t *testing.T, on *setup) {
 		s := serveRanked(t, on, 1)
-		outweigh(t, func(scale int) string {
+		retryAtLargerScales(t, func(scale int) string {
 			paused := s.launch(t, "decode", completionsRoute, endless, asLow)
 			urgent := s.launch(t, "decode", completionsRoute, endless, asHigh)
 			held := hold(scale)
 			require.Zero(t, wait(urgent.cancel(t), "preempted"))
-			paused.goOn(t)
+			paused.awaitNextToken(t)
 			row := paused.cancel(t)
 			require.Less(t, wait(row, "preempted"), row.Get("timings.predicted_ms").Num)
-			return blames(row, "preempted", 0.9*held, "paused")
+			return checkWaitCause(row, "preempted", 0.9*held, "paused")
 		})
 	})
 }
 
-// novel is a long prompt that no cache holds.
-func novel(scale int) object {
+// uncachedPrompt returns a long prompt that no cache holds.
+func uncachedPrompt(scale int) object {
 	return brief.with(object{"prompt": uniqueName() + filler(100*scale), "explain": true})
 }
 
 func TestSharingStepsWithAnotherRequest(t *testing.T) {
 	onTinyModels(t, func(t *testing.T, on *setup) {
 		s := serveRanked(t, on, 4)
-		alone := s.ok(t, completionsRoute, novel(1), asHigh...).events[0]
+		alone := s.ok(t, completionsRoute, uncachedPrompt(1), asHigh...).events[0]
 		require.Equal(t, `[1,0]`, alone.Get("explain.[batch_size,preempted_ms]").Raw)
-		outweigh(t, func(scale int) string {
+		retryAtLargerScales(t, func(scale int) string {
 			chat := s.launch(t, "decode", completionsRoute, endless, asHigh)
-			long := s.ok(t, completionsRoute, novel(scale), asHigh...).events[0]
-			chat.goOn(t)
+			long := s.ok(t, completionsRoute, uncachedPrompt(scale), asHigh...).events[0]
+			chat.awaitNextToken(t)
 			row, prefill := chat.cancel(t), long.Get("timings.prompt_ms").Num
 			require.Equal(t, 2.0, long.Get("explain.batch_size").Num, long.Raw)
 			require.True(t, 0 < wait(long, "prompt_wait") && wait(long, "prompt_wait") < prefill, long.Raw)
@@ -221,8 +221,8 @@ func TestWaitingForANeighboursPrefix(t *testing.T) {
 	onTinyModels(t, func(t *testing.T, on *setup) {
 		s := serveConfig(t, tinyBlock(t, on, uniqueName(), 2))
 		s.ok(t, completionsRoute, brief)
-		outweigh(t, func(scale int) string {
-			body := novel(2 * scale).with(object{"stream_options": object{"include_usage": true}})
+		retryAtLargerScales(t, func(scale int) string {
+			body := uncachedPrompt(2 * scale).with(object{"stream_options": object{"include_usage": true}})
 			first, second := s.openLater(t, completionsRoute, body), s.openLater(t, completionsRoute, body)
 			leader, follower := first().rest(t), second().rest(t)
 			if leader.count(t, "timings.prompt_n") < follower.count(t, "timings.prompt_n") {
@@ -231,7 +231,7 @@ func TestWaitingForANeighboursPrefix(t *testing.T) {
 			require.Zero(t, leader.last("explain.prefix_ms").Num)
 			reply := follower.events[len(follower.events)-1]
 			requireQueueAddsUp(t, reply)
-			return blames(reply, "prefix", leader.last("timings.prompt_ms").Num/2, "the start of the same prompt")
+			return checkWaitCause(reply, "prefix", leader.last("timings.prompt_ms").Num/2, "the start of the same prompt")
 		})
 	})
 }
@@ -239,7 +239,7 @@ func TestWaitingForANeighboursPrefix(t *testing.T) {
 func TestASlowUploadIsPreparing(t *testing.T) {
 	t.Parallel()
 	s := serveRanked(t, onEXL, 1)
-	outweigh(t, func(scale int) string {
+	retryAtLargerScales(t, func(scale int) string {
 		body, upload := io.Pipe()
 		go func() {
 			_, _ = io.WriteString(upload, " ")
@@ -254,7 +254,7 @@ func TestASlowUploadIsPreparing(t *testing.T) {
 		defer response.Body.Close()
 		reply := read(t, response, response.Body).events[0]
 		requireQueueAddsUp(t, reply)
-		return blames(reply, "prepare", 0.9*float64(scale)*noticeable.Seconds()*1000, "Reading and preparing")
+		return checkWaitCause(reply, "prepare", 0.9*float64(scale)*noticeable.Seconds()*1000, "Reading and preparing")
 	})
 }
 
@@ -291,14 +291,14 @@ func TestASwapIsNoLoad(t *testing.T) {
 // The scripted engine holds its load for as long as the test likes.
 func TestArrivingDuringALoadOrAReplacement(t *testing.T) {
 	t.Parallel()
-	f := shelf(t.TempDir())
+	f := scriptedModels(t.TempDir())
 	config := func(keys string) string { return "max_loaded = 1\n" + f.model(t, "m", "", keys) }
 	s, release := serveConfig(t, config("")), f.hold(t, "m")
 	first := s.launch(t, "load", chatRoute, say("a"), nil)
 	early := hold(1)
 	late, leaving := s.launch(t, "load", chatRoute, say("a"), nil), s.launch(t, "load", chatRoute, say("a"), nil)
 	held := hold(1)
-	require.Empty(t, blames(leaving.cancel(t), "load", held, "for the model to load"))
+	require.Empty(t, checkWaitCause(leaving.cancel(t), "load", held, "for the model to load"))
 	release()
 	firstRow, lateRow := first.row(t), late.row(t)
 	require.GreaterOrEqual(t, wait(lateRow, "load"), held)
@@ -316,7 +316,7 @@ func TestArrivingDuringALoadOrAReplacement(t *testing.T) {
 
 func TestALoadThatFailsIsExplained(t *testing.T) {
 	t.Parallel()
-	f := shelf(t.TempDir())
+	f := scriptedModels(t.TempDir())
 	s, release := serveConfig(t, f.model(t, "m", "", "")), f.hold(t, "m")
 	writeFile(t, filepath.Join(string(f), "m", "abort"), "")
 	failing := s.launch(t, "load", embeddingsRoute, object{"input": "a"}, nil)
@@ -330,10 +330,10 @@ func TestALoadThatFailsIsExplained(t *testing.T) {
 
 func TestARequestThatFailsKeepsItsWait(t *testing.T) {
 	t.Parallel()
-	f := shelf(t.TempDir())
+	f := scriptedModels(t.TempDir())
 	writeFile(t, filepath.Join(string(f), "m", "single"), "")
 	s := serveConfig(t, f.model(t, "m", "", ""))
-	outweigh(t, func(scale int) string {
+	retryAtLargerScales(t, func(scale int) string {
 		finish := f.heldStream(t, s, "m")
 		failing := s.launch(t, "queue", chatRoute, say("READ FAIL"), nil)
 		held := hold(scale)
@@ -341,7 +341,7 @@ func TestARequestThatFailsKeepsItsWait(t *testing.T) {
 		row := failing.row(t)
 		require.Equal(t, "internal", row.Get("outcome").Str)
 		require.True(t, row.Get("timings.prompt_ms").Exists(), row.Raw)
-		return blames(row, "busy", 0.9*held, "behind other requests")
+		return checkWaitCause(row, "busy", 0.9*held, "behind other requests")
 	})
 }
 

@@ -11,14 +11,14 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// kitGo shows that a new engine needs no download beyond the clone's own.
-func kitGo(args ...string) *exec.Cmd {
+// goOffline runs go with no module proxy, to show that a new engine needs only the modules that Tacho does.
+func goOffline(args ...string) *exec.Cmd {
 	cmd := exec.Command("go", args...)
 	cmd.Env = append(os.Environ(), "GOPROXY=off")
 	return cmd
 }
 
-func TestFromNothingToAServedEngine(t *testing.T) {
+func TestANewEngineBuildsConformsAndServes(t *testing.T) {
 	t.Parallel()
 	outside := t.TempDir()
 	dir, program := filepath.Join(outside, "parrot"), "./tacho-engine-parrot"
@@ -26,8 +26,8 @@ func TestFromNothingToAServedEngine(t *testing.T) {
 	source := readFile(t, filepath.Join(dir, "main.go"))
 	require.LessOrEqual(t, strings.Count(source, "\n"), 80)
 	require.Empty(t, succeed(t, inFolder(dir, exec.Command("gofmt", "-l", "."))))
-	require.Contains(t, succeed(t, inFolder(dir, kitGo("test", "-vet=off", "-v"))), "--- PASS: TestConformance/stops")
-	succeed(t, inFolder(dir, kitGo("build")))
+	require.Contains(t, succeed(t, inFolder(dir, goOffline("test", "-vet=off", "-v"))), "--- PASS: TestConformance/stops")
+	succeed(t, inFolder(dir, goOffline("build")))
 
 	report := succeed(t, inFolder(dir, tacho(t, "plugin", "test", program)))
 	require.Contains(t, report, "PASS  exit-with-host\n")
@@ -38,12 +38,12 @@ func TestFromNothingToAServedEngine(t *testing.T) {
 
 	require.Regexp(t, `parrot 0\.1\.0 .*\n.*\n  options:\n +delay_ms +integer ≥0 +The time`, succeed(t, inFolder(dir, tacho(t, "plugin", "list", "--config", "tacho.hcl"))))
 
-	s := spawn(t, tacho(t, "serve", "--config", filepath.Join(dir, "tacho.hcl"))).own(t).listening(t).healthy(t)
+	s := spawn(t, tacho(t, "serve", "--config", filepath.Join(dir, "tacho.hcl"))).stopWithTest(t).listening(t).healthy(t)
 	chat := s.ok(t, "/v1/chat/completions", object{"messages": user("pieces of eight")})
-	require.Equal(t, "pieces of eight", chat.said(0))
+	require.Equal(t, "pieces of eight", chat.content(0))
 	require.Equal(t, 4, chat.count(t, "timings.predicted_n"))
 	completion := s.ok(t, "/v1/completions", object{"prompt": "pieces of eight", "max_tokens": 2, "stream": true})
-	require.Equal(t, []string{"pieces of ", "length"}, []string{completion.said(0), completion.finish()})
+	require.Equal(t, []string{"pieces of ", "length"}, []string{completion.content(0), completion.finish()})
 
 	for says, args := range map[string][]string{
 		`has no option "delay"`:     {"test", program, "--set", "options.delay=1"},
@@ -57,9 +57,9 @@ func TestFromNothingToAServedEngine(t *testing.T) {
 		require.Contains(t, output, says)
 	}
 
-	// An author's mistake, in an engine that is started through another program.
+	// The suite must catch an author's mistake, even in an engine that is started through another program.
 	writeFile(t, filepath.Join(dir, "main.go"), strings.Replace(source, "g := sdk.NewGeneration", "r.Stop = nil\ng := sdk.NewGeneration", 1))
-	succeed(t, inFolder(dir, kitGo("build")))
+	succeed(t, inFolder(dir, goOffline("build")))
 	report = exitWith(t, 1, inFolder(dir, tacho(t, "plugin", "test", "--skip", "exit-with-host", "--", "env", "-u", "NOTHING", program)))
 	require.Regexp(t, `FAIL  stops +the reply .* holds the stop string`, report)
 	require.Regexp(t, `SKIP  exit-with-host +left out on request\n\n\d+ passed, 1 failed`, report)
@@ -69,6 +69,7 @@ func TestNewEngineIsRefused(t *testing.T) {
 	t.Parallel()
 	outside := t.TempDir()
 	writeFile(t, filepath.Join(outside, "taken", "notes.txt"), "mine")
+	require.NoError(t, watchSources())
 	// A copy of the program is in no clone.
 	copied := filepath.Join(t.TempDir(), "tacho")
 	succeed(t, exec.Command("cp", inRepository("bin", "tacho"), copied))

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// The requests need more than the pool, which is no whole number of pages, so they fork, evict and preempt.
+// The requests need more than the KV cache holds, so they fork, evict and preempt. Its size is not a whole number of pages.
 func TestASmallPoolChangesNoReply(t *testing.T) {
 	onEachExactly(t, func(t *testing.T, on *setup) {
 		s := on.serve(t, "context=100", "kv_tokens=101", "parallel=4")

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// onEveryRoute has a short request in each dialect, and where its reply's text is.
-var onEveryRoute = []struct {
+// requestsByRoute has a short request in each dialect, and where its reply's text is.
+var requestsByRoute = []struct {
 	route, text string
 	body        object
 }{
@@ -21,7 +21,7 @@ var onEveryRoute = []struct {
 	{responsesRoute, "output.0.content.0.text", object{"input": "Hi"}},
 }
 
-func requireRefusalOf(t *testing.T, key string, a answer) {
+func requireRefusalOf(t *testing.T, key string, a apiReply) {
 	t.Helper()
 	require.Equal(t, http.StatusBadRequest, a.status, "%s: %s", key, a.text)
 	require.Contains(t, a.last("error.message").Str, key)
@@ -69,21 +69,21 @@ func testOtherServersKeysAreHonoured(t *testing.T, on *setup) {
 		for i, keys := range cases {
 			// Each case runs on the chat route, and on one of the others in turn.
 			for _, r := range []int{0, 1 + (i+len(want))%4} {
-				r := onEveryRoute[r]
+				r := requestsByRoute[r]
 				got := s.ok(t, r.route, r.body.with(base).with(keys)).last(r.text).Str
 				require.Equal(t, strings.TrimSpace(want), strings.TrimSpace(got), "%s %v", r.route, keys)
 			}
 		}
 	}
-	require.Regexp(t, `^\{`, s.ok(t, chatRoute, onEveryRoute[0].body.with(base).with(object{"structured_outputs": object{"json_object": true}})).said(0))
+	require.Regexp(t, `^\{`, s.ok(t, chatRoute, requestsByRoute[0].body.with(base).with(object{"structured_outputs": object{"json_object": true}})).content(0))
 
-	chat := onEveryRoute[0].body.with(base)
+	chat := requestsByRoute[0].body.with(base)
 	for _, keys := range []object{
 		{"allowed_token_ids": []int64{jam}, "banned_strings": "jam"},
 		{"logit_bias": object{end: 900}, "ignore_eos": true, "stop_token_ids": end},
 	} {
 		a := s.ok(t, chatRoute, chat.with(keys))
-		require.Equal(t, []string{"", "stop"}, []string{a.said(0), a.finish()}, "%v", keys)
+		require.Equal(t, []string{"", "stop"}, []string{a.content(0), a.finish()}, "%v", keys)
 	}
 	requireRefusalOf(t, "allowed_token_ids", s.post(t, chatRoute, chat.with(object{"allowed_token_ids": []int64{jam}, "regex": "7"})))
 
@@ -92,9 +92,9 @@ func testOtherServersKeysAreHonoured(t *testing.T, on *setup) {
 		"prompt": "Hi", "logit_bias": [][]any{{jam, 999}, {plum, 950}, {colon, 900}}, "temperature": 100, "top_k": 3, "top_p": 1, "min_p": 0.1,
 		"xtc_probability": 1, "xtc_threshold": 0.01,
 	})
-	require.Equal(t, " jam jam jam", s.ok(t, completionsRoute, hot).said(0))
+	require.Equal(t, " jam jam jam", s.ok(t, completionsRoute, hot).content(0))
 	for _, order := range []object{{"temperature_last": false}, {"samplers": []string{"top_k", "temperature", "min_p", "xtc"}}} {
-		require.Equal(t, ":::", s.ok(t, completionsRoute, hot.with(order)).said(0), "%v", order)
+		require.Equal(t, ":::", s.ok(t, completionsRoute, hot.with(order)).content(0), "%v", order)
 	}
 }
 
@@ -128,9 +128,9 @@ func TestStopsAndBansLeaveCallsAlone(t *testing.T) {
 	call := hermesCall("set_lamp", atticLamp)
 	for _, keys := range []object{{"stop": []string{"attic", ";"}}, {"stop_token_ids": []int{'t', ';'}}, {"banned_strings": "Attic", "stop": ";"}} {
 		body := object{"max_tokens": 200, "tools": []object{{"function": lampTool.with(object{"strict": true})}}}.with(keys)
-		require.Equal(t, "Calm sea", p.ok(t, chatRoute, p.saying(t, "Calm sea; more.", body)).said(0), "%v", keys)
+		require.Equal(t, "Calm sea", p.ok(t, chatRoute, p.saying(t, "Calm sea; more.", body)).content(0), "%v", keys)
 		if keys["stop_token_ids"] != nil {
-			body["stop_token_ids"] = []int{'"'} // The opening mark is prose until it is whole, and it has a t.
+			body["stop_token_ids"] = []int{'"'} // The opening marker is prose until it is whole, and it has a t.
 		}
 		a := p.ok(t, chatRoute, p.saying(t, call, body))
 		require.JSONEq(t, atticLamp, a.last("choices.0.message.tool_calls.0.function.arguments").Str, "%v", keys)
@@ -141,7 +141,7 @@ func TestStopsAndBansLeaveCallsAlone(t *testing.T) {
 
 	for _, stream := range []bool{false, true} {
 		a := p.ok(t, chatRoute, p.saying(t, "<think>Hm.</think>Yes.", object{"max_tokens": 99, "stream": stream, "include_reasoning": false}))
-		require.Equal(t, "Yes.", a.said(0))
+		require.Equal(t, "Yes.", a.content(0))
 		require.NotContains(t, a.text, "reasoning_content")
 	}
 }
@@ -166,7 +166,7 @@ func TestOtherServersKeysAreRefusedByName(t *testing.T) {
 		{"banned_tokens", "1,", "one"}, {"allowed_token_ids", []int{}, []int{1 << 30}}, {"guided_grammar", "", "root ::= <no such>"},
 	} {
 		for _, r := range []int{0, 1 + i%4} {
-			r := onEveryRoute[r]
+			r := requestsByRoute[r]
 			body := r.body.with(object{"max_tokens": 0, "stop": "x"})
 			s.ok(t, r.route, body.with(object{c.key: c.neutral}))
 			requireRefusalOf(t, c.key, s.post(t, r.route, body.with(object{c.key: c.active})))
@@ -179,7 +179,7 @@ func TestOtherServersKeysAreRefusedByName(t *testing.T) {
 
 func TestAnEngineRefusesTheKeysThatItLacks(t *testing.T) {
 	t.Parallel()
-	s := serveActor(t, cue{Say: "Yes."})
+	s := serveCanned(t, cannedReply{Say: "Yes."})
 	for key, values := range map[string][2]any{
 		"dry_multiplier": {0, 0.8}, "typical": {1, 0.5}, "min_tokens": {0, 2}, "xtc_probability": {0, 1}, "nsigma": {-1, 1},
 		"n_indent": {0, 4}, "t_max_predict_ms": {-1, 9},
@@ -205,7 +205,7 @@ func TestAnUpstreamGetsOtherServersKeysFromEveryRoute(t *testing.T) {
 	url, requests := mockUpstream(t, func(w http.ResponseWriter, _ *http.Request) { sendEnding(w, "stop", "null") })
 	s := serveUpstream(t, object{"urls": []string{url}}, "")
 	tuning := object{"mirostat_tau": 3, "repeat_last_n": -1}
-	for _, r := range onEveryRoute {
+	for _, r := range requestsByRoute {
 		s.ok(t, r.route, r.body.with(object{"max_tokens": 1, "mirostat": 2, "stop": []any{"x", 7}, "stop_token_ids": []int{6}, "banned_tokens": "5"}).with(tuning))
 		sent := (<-requests).body.Get("[mirostat,mirostat_tau,repeat_last_n,stop,stop_token_ids,logit_bias]").Raw
 		require.JSONEq(t, `[2,3,-1,["x"],[6,7],{"5":-100}]`, sent, r.route)
@@ -214,7 +214,7 @@ func TestAnUpstreamGetsOtherServersKeysFromEveryRoute(t *testing.T) {
 }
 
 func testEncoderTruncation(t *testing.T, s *server, _ sentenceRecord) {
-	embed := func(input string, keys object) answer {
+	embed := func(input string, keys object) apiReply {
 		return s.ok(t, "/v1/embeddings", object{"model": "embedder", "input": input}.with(keys))
 	}
 	long := "tea and " + strings.Repeat("jam ", 20_000) + "with bread"

@@ -2,7 +2,6 @@ package integration
 
 import (
 	"encoding/json"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -15,8 +14,8 @@ import (
 // parrotDistance is how far back the parrot reads. See testmodel.WriteParrot.
 const parrotDistance = 2048
 
-// parrot is the ggml engine on a model that tries to write what a test chooses, a byte to a token. So unlike an actor's,
-// its reply passes through the real sampler and grammar. Where those refuse a byte, it writes another in its place and goes on.
+// parrot is the ggml engine on a model that tries to write what a test chooses, a byte to a token. Unlike a canned one,
+// its reply passes through the real sampler and grammar. If those refuse a byte, it writes another instead and goes on.
 type parrot struct{ *server }
 
 // serveParrot takes a template's path or its source, and --set values.
@@ -33,22 +32,13 @@ func parrotFile(t *testing.T) string {
 	return writeFile(t, filepath.Join(t.TempDir(), "parrot.gguf"), succeed(t, exec.Command(filepath.Join(scratch, "random-model"), "parrot")))
 }
 
-// sharedTemplate is the path of a real model's template. These are not part of the project, so the test may skip.
-func sharedTemplate(t *testing.T, file string) string {
-	path := inRepository("..", "shared", "chat-templates", "templates", file)
-	if _, err := os.Stat(path); err != nil {
-		t.Skip("this needs a template from llama.cpp's models/templates:", err)
-	}
-	return path
-}
-
 // saying returns a chat request to which the parrot tries to reply with that text, and then to end.
 func (p parrot) saying(t *testing.T, reply string, body object) object {
 	t.Helper()
 	return withLastUserText(t, body, p.script(t, reply, body)).with(object{"temperature": 0})
 }
 
-// script is the text that saying puts in the last user message. It serves in any dialect that renders the same prompt.
+// script returns the text that saying puts in the last user message. It works in any dialect that renders the same prompt.
 func (p parrot) script(t *testing.T, reply string, body object) string {
 	t.Helper()
 	// The brackets keep a template from trimming it.
@@ -85,7 +75,7 @@ func TestParrotSaysWhatItIsGiven(t *testing.T) {
 	}
 	for _, reply := range []string{"", "é\t🦩\n<|im_end|>!", "a" + strings.Repeat(string(ascii), 20)} {
 		a := p.ok(t, chatRoute, p.saying(t, reply, object{"max_tokens": parrotDistance}))
-		require.Equal(t, []string{reply, "stop"}, []string{a.said(0), a.finish()})
+		require.Equal(t, []string{reply, "stop"}, []string{a.content(0), a.finish()})
 	}
-	require.Equal(t, "cut", p.ok(t, chatRoute, p.saying(t, "cat", object{"grammar": `root ::= [a-z] "u" [a-z]`})).said(0))
+	require.Equal(t, "cut", p.ok(t, chatRoute, p.saying(t, "cat", object{"grammar": `root ::= [a-z] "u" [a-z]`})).content(0))
 }

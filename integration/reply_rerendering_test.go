@@ -11,13 +11,13 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// certain is a reply that a grammar or a schema leaves no way around.
-var certain = strings.TrimSpace(strings.Repeat("Plum jam is on the top shelf. ", 3))
+// forcedReply is the only reply that the tests' grammars and schemas allow.
+var forcedReply = strings.TrimSpace(strings.Repeat("Plum jam is on the top shelf. ", 3))
 
 // forcedCall has arguments that the model must write in the order of the schema, which is not that of the alphabet.
 func forcedCall() object {
 	schema := fmt.Sprintf(`{"type": "object", "properties": {"text": {"const": %q}, "name": {"const": "jam"}},
-		"required": ["text", "name"], "additionalProperties": false}`, certain)
+		"required": ["text", "name"], "additionalProperties": false}`, forcedReply)
 	return object{"tool_choice": "required", "parallel_tool_calls": false, "tools": []object{
 		{"type": "function", "function": object{"name": "save", "strict": true, "parameters": json.RawMessage(schema)}},
 	}}
@@ -30,7 +30,7 @@ func sortingTemplate(t *testing.T) string {
 	return writeFile(t, filepath.Join(t.TempDir(), "sorting.jinja"), strings.Replace(source, "arguments | tojson", "arguments | tojson(sort_keys=true)", 1))
 }
 
-// sendBack has a chat answered, and returns the explanation of its next turn, which has the message that back makes of the reply.
+// sendBack sends a chat, and then its next turn with the reply as back rewrites it. It returns that turn's explanation.
 func (s *server) sendBack(t *testing.T, body object, back func(reply gjson.Result) any) gjson.Result {
 	t.Helper()
 	question := object{"role": "user", "content": "Where is the jam?"}
@@ -50,9 +50,9 @@ func asItCame(choices gjson.Result) any {
 func TestAReplyThatIsRenderedDifferentlyIsLost(t *testing.T) {
 	t.Parallel()
 	s := onGGML.serve(t, "context=512", "chat_template="+sortingTemplate(t))
-	tokens := len(s.ok(t, "/tokenize", object{"content": certain}).last("tokens").Array())
+	tokens := len(s.ok(t, "/tokenize", object{"content": forcedReply}).last("tokens").Array())
 	// The bias keeps the model from choosing to think first.
-	text := object{"grammar": fmt.Sprintf("root ::= %q", certain), "logit_bias": object{certain[:1]: 100}}
+	text := object{"grammar": fmt.Sprintf("root ::= %q", forcedReply), "logit_bias": object{forcedReply[:1]: 100}}
 	onlyText := func(text string) func(gjson.Result) any {
 		return func(gjson.Result) any { return object{"role": "assistant", "content": text} }
 	}
@@ -65,7 +65,7 @@ func TestAReplyThatIsRenderedDifferentlyIsLost(t *testing.T) {
 	}{
 		"a call":          {forcedCall(), asItCame, `^messages\[1\]\.call$`},
 		"an opening":      {text.with(object{"enable_thinking": false}), asItCame, `^messages\[1\]$`},
-		"no reasoning":    {text.with(object{"enable_thinking": true, "thinking_budget": 8}), onlyText(certain), `^messages\[1\]\.reasoning$`},
+		"no reasoning":    {text.with(object{"enable_thinking": true, "thinking_budget": 8}), onlyText(forcedReply), `^messages\[1\]\.reasoning$`},
 		"unchanged":       {text, asItCame, ""},
 		"not sent back":   {text, onlyText("I do not know."), ""},
 		"a second choice": {text.with(object{"n": 2}), asItCame, ""},
