@@ -312,7 +312,7 @@ func TestAFailedLoadBacksOff(t *testing.T) {
 			time.Sleep(backoff)
 			require.Equal(t, i+1, r.a.Loads(), "only a request after the backoff loads again")
 		}
-		r.refused("a")
+		_ = r.refused("a")
 		require.Empty(t, r.a.Running())
 		fixed.Store(true)
 		require.NoError(t, r.model("a").Load(t.Context()), "an admin's load ignores the backoff")
@@ -357,7 +357,7 @@ func TestARelaunchIsObeyedOnceAndKept(t *testing.T) {
 			require.Equal(t, loads, r.a.Loads())
 			require.NoError(t, r.model("a").Unload(t.Context()))
 		}
-		r.refused("b")
+		_ = r.refused("b")
 		require.Equal(t, 2, r.b.Loads())
 	})
 }

@@ -75,7 +75,7 @@ func growth() {
 				seconds, needed, used = append(seconds, c.cpuSeconds), append(needed, c.neededMB), append(used, c.usedMB)
 			}
 			rows = append(rows, fmt.Sprintf("%s\t%s\t%d\t%.2f\t%.2f\t%.0f\t%.2f\t%.0f", engine, input.name, sizes, seconds, exponent(seconds), needed, exponent(needed), used))
-			if !(exponent(seconds) <= maxExponent && exponent(needed) <= maxExponent) { //nolint:staticcheck // An exponent may be NaN.
+			if !(exponent(seconds) <= maxExponent && exponent(needed) <= maxExponent) { // A NaN fails too.
 				tooFast = append(tooFast, input.name+" on "+engine)
 			}
 		}

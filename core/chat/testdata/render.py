@@ -25,10 +25,14 @@ def main() -> None:
         expected = {}
         for name, variables in inputs.items():
             try:
-                expected[name] = {"text": template.render(variables, raise_exception=raise_exception)}
+                expected[name] = {
+                    "text": template.render(variables, raise_exception=raise_exception)
+                }
             except TemplateError as error:
                 expected[name] = {"raised": str(error)}
-        (here / "expected" / f"{path.stem}.json").write_text(json.dumps(expected, ensure_ascii=False, indent=1) + "\n")
+        (here / "expected" / f"{path.stem}.json").write_text(
+            json.dumps(expected, ensure_ascii=False, indent=1) + "\n"
+        )
 
 
 if __name__ == "__main__":

@@ -84,7 +84,8 @@ def main() -> None:
     for q, bits, kl in points:
         perplexity = q.figures["perplexity"]
         print(f"| {q.kind} | {q.name} | {bits:.2f} | {kl:.4f} | {perplexity:.2f} |")
-    perplexity, tokens = map(quants[0].figures.get, ["reference_perplexity", "tokens"])
+    perplexity = quants[0].figures["reference_perplexity"]
+    tokens = quants[0].figures["tokens"]
     print(f"The reference's perplexity is {perplexity:.2f}, over {tokens} tokens.")
     for file in sys.argv[2:]:
         plot(points, file)

@@ -26,7 +26,7 @@ func Describe(spec sdk.ModelSpec, s Sizes) sdk.Info {
 	return info
 }
 
-// WrapModel, if a test sets it, wraps each model before the scheduler gets it.
+// WrapModel wraps each model before the scheduler gets it. Only tests set it.
 var WrapModel func(sched.Model) sched.Model
 
 // NewBackend starts a scheduler on the model. Closing the backend calls free once the scheduler has stopped.

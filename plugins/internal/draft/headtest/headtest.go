@@ -165,12 +165,12 @@ func (r rig) step(spans ...sched.Span) []sched.Row {
 	return rows
 }
 
-// feed prefills, and returns the last token's logits.
-func (r rig) feed(seq sched.Seq, tokens []int32) []float32 {
+// feed prefills the tokens.
+func (r rig) feed(seq sched.Seq, tokens []int32) {
 	for batch := min(r.Model.Limits().Batch, 64); len(tokens) > batch; tokens = tokens[batch:] {
 		r.step(sched.Span{Seq: seq, Tokens: tokens[:batch]})
 	}
-	return r.logits(&r.step(sched.Span{Seq: seq, Tokens: tokens, Rows: 1})[0])
+	r.step(sched.Span{Seq: seq, Tokens: tokens, Rows: 1})
 }
 
 // predict returns the head's logits after each token of a run.
