@@ -84,7 +84,7 @@ func TestPresetsShareOneEngine(t *testing.T) {
 		first := s.ok(t, ollamaGenerate, object{"model": "mini", "prompt": "Hello"})
 		second := s.ok(t, ollamaGenerate, object{"model": "mini", "prompt": "Again", "context": first.last("context").Value()})
 		spelled := s.ok(t, "/detokenize", object{"tokens": second.last("context").Value()}).last("content").Str
-		require.Equal(t, 1, strings.Count(spelled, "Be brief."), spelled)
+		require.Equal(t, 1, strings.Count(spelled, "<|im_start|>system\nBe brief."), spelled)
 
 		endless := object{"logit_bias": object{" cat": 100}, "max_tokens": 16}
 		require.Equal(t, "cat cat cat", ask("smol:deep", endless).last("choices.0.message.reasoning_content").Str[:11])
