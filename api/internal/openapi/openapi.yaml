@@ -638,7 +638,7 @@ components:
         prepare_ms: {type: number, description: "The part of queue_ms spent on the body, the template, the tokenizer, the grammar and the way to the engine."}
         swap_ms: {type: number, description: The part of queue_ms spent waiting for another model to make room.}
         load_ms: {type: number, description: The part of queue_ms spent loading the model.}
-        busy_ms: {type: number, description: The part of queue_ms spent waiting for a place or for KV space.}
+        busy_ms: {type: number, description: The part of queue_ms spent waiting for a slot or for KV space.}
         prefix_ms: {type: number, description: The part of queue_ms spent waiting for another request to compute a common prefix.}
         restore_ms: {type: number, description: The part of queue_ms spent bringing a prefix back.}
         prompt_wait_ms: {type: number, description: The part of prompt_ms that went to other requests.}
