@@ -23,12 +23,14 @@ func cacheResume() {
 	ours := s.tacho("cache.disk=10GB")
 	// Each run has a data folder of its own, so that the disk cache starts empty. Only the runtime comes from the usual one.
 	ours.env = []string{`ln -sfn "$TACHO_DATA_DIR/plugins" "$BENCH_DIR/plugins" && TACHO_DATA_DIR="$BENCH_DIR"`}
-	comparison{workloads: "resume", ours: []recipe{ours}, peers: s.llama("-fa on")}.restarting()
+	comparison{workloads: "resume", ours: []recipe{ours}, peers: slices.Concat(s.llama("-fa on"), s.ik("-fa on", "-rtr -fa on"))}.restarting()
 }
 
 func cacheLongPrompt() {
 	s := cacheSlots(5, 4352)
-	comparison{workloads: "long-prompt", ours: []recipe{s.tacho()}, peers: s.llama("-kvu -fa on -b 64 -ub 64")}.restarting()
+	// Small batches shorten the streams' pauses, and large ones the prompt's wait.
+	peers := slices.Concat(s.llama("-kvu -fa on -b 64 -ub 64"), s.ik("-rtr -fa on -b 64 -ub 64", "-fa on"))
+	comparison{workloads: "long-prompt", ours: []recipe{s.tacho()}, peers: peers}.restarting()
 }
 
 // cacheIdleChats compares Tacho with itself. The KV cache has room for all the chats.
