@@ -13,8 +13,8 @@ import (
 
 	"github.com/tacho/tacho/core/config"
 	"github.com/tacho/tacho/core/history"
+	"github.com/tacho/tacho/core/history/historytest"
 	"github.com/tacho/tacho/core/report"
-	"github.com/tacho/tacho/sdk"
 )
 
 // TestAMillionRows logs the server's CPU time for what a dashboard asks, and holds it far below that of reading the rows.
@@ -23,8 +23,9 @@ func TestAMillionRows(t *testing.T) {
 	for _, span := range []time.Duration{10 * time.Minute, 24 * time.Hour} {
 		t.Run(span.String(), func(t *testing.T) {
 			random, now, dataDir := rand.New(rand.NewPCG(3, 4)), time.Now(), t.TempDir()
-			store := fillHistory(t, dataDir, rows, rows, func(i int) report.Record {
-				return randomRecord(random, i, now.Add(-span/rows*time.Duration(rows-i)))
+			store := openStore(t, dataDir, rows)
+			historytest.Fill(t, store, fillersAdmin, rows, func(i int) report.Record {
+				return historytest.RandomRecord(random, i, now.Add(-span/rows*time.Duration(rows-i)), "key0", "key1", "key2")
 			})
 			stats, err := store.Stats(t.Context(), fillersAdmin, history.Filter{}, 0)
 			require.NoError(t, err)
@@ -49,35 +50,13 @@ func TestAMillionRows(t *testing.T) {
 
 var fillersAdmin = history.Caller{Key: "key0", Admin: true}
 
-// fillHistory writes records as a server would, at the times that a test needs.
-func fillHistory(t *testing.T, dataDir string, limit, count int, record func(i int) report.Record) *history.Store {
+// openStore opens the history in dataDir as a server would, so that a test can write records at the times that it needs.
+func openStore(t *testing.T, dataDir string, limit int) *history.Store {
 	c := &config.Config{
 		DataDir: dataDir, History: config.History{MaxRequests: limit}, Identity: config.Identity{Name: "filler"},
 		Keys: map[string]config.Key{"key0": {Secret: "key0", Admin: true}, "key1": {Secret: "key1"}, "key2": {Secret: "key2"}},
 	}
 	store := history.Open(c, report.NewMetrics(), hclog.Default())
 	t.Cleanup(store.Close)
-	for i := range count {
-		if store.Keep(record(i)); i%10_000 == 0 {
-			_, err := store.Requests(t.Context(), fillersAdmin, history.Filter{}, "", 1) // It waits for the queue.
-			require.NoError(t, err)
-		}
-	}
 	return store
-}
-
-func randomRecord(random *rand.Rand, i int, arrived time.Time) report.Record {
-	span := func() time.Duration { return time.Duration(random.ExpFloat64() * float64(time.Second)) }
-	r := report.Record{
-		ID: fmt.Sprintf("%032x", i), API: chatRoute, Arrived: arrived, Duration: span(),
-		Key: fmt.Sprint("key", random.IntN(3)), Model: fmt.Sprint("model", random.IntN(3)),
-	}
-	if random.IntN(20) == 0 {
-		r.Err = sdk.Errorf(sdk.Overloaded, "full")
-		return r
-	}
-	r.Usage = sdk.Usage{Prompt: 100 + random.IntN(100), Cached: sdk.Some(random.IntN(100)), Completion: 1 + random.IntN(50), Drafted: 7, Accepted: 3}
-	r.Timings = sdk.Timings{Queue: sdk.Some(span()), Prefill: sdk.Some(span()), Decode: sdk.Some(span()), DecodeTokens: r.Completion - 1}
-	r.Explain = &report.Explain{Tier: "live", Cause: report.Extended, LostTokens: new(0), LostMS: new(0.0)}
-	return r
 }

@@ -1,7 +1,6 @@
 package history_test
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -10,39 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tacho/tacho/core/history"
+	"github.com/tacho/tacho/core/history/historytest"
 	"github.com/tacho/tacho/core/report"
-	"github.com/tacho/tacho/sdk"
 )
-
-// fill returns a store with that max_requests, which has been given count records.
-func fill(t *testing.T, limit, count int, record func(i int) report.Record) *history.Store {
-	c := newConfig(t)
-	c.History.MaxRequests = limit
-	store := open(t, c)
-	for i := range count {
-		if store.Keep(record(i)); i%10_000 == 0 {
-			_, err := store.Requests(t.Context(), admin, history.Filter{}, "", 1) // It waits for the queue.
-			require.NoError(t, err)
-		}
-	}
-	return store
-}
-
-func randomRecord(random *rand.Rand, i int, arrived time.Time) report.Record {
-	span := func() time.Duration { return time.Duration(random.ExpFloat64() * float64(time.Second)) }
-	r := report.Record{
-		ID: fmt.Sprintf("%032x", i), API: "/v1/chat/completions", Arrived: arrived, Duration: span(),
-		Key: []string{"root", "ann", "bob"}[random.IntN(3)], Model: fmt.Sprint("model", random.IntN(3)),
-	}
-	if random.IntN(20) == 0 {
-		r.Err = sdk.Errorf(sdk.Overloaded, "full")
-		return r
-	}
-	r.Usage = sdk.Usage{Prompt: 100 + random.IntN(100), Cached: sdk.Some(random.IntN(100)), Completion: 1 + random.IntN(50), Drafted: 7, Accepted: 3}
-	r.Timings = sdk.Timings{Queue: sdk.Some(span()), Prefill: sdk.Some(span()), Decode: sdk.Some(span()), DecodeTokens: r.Completion - 1}
-	r.Explain = &report.Explain{Tier: "live", Cause: report.Extended, LostTokens: new(0), LostMS: new(0.0)}
-	return r
-}
 
 // requireSum checks a group against the plain sum of the records that belong in it.
 func requireSum(t *testing.T, group *history.Group, records []report.Record, belongs func(report.Record) bool) {
@@ -92,8 +61,11 @@ func TestStatsEqualTheSumOfTheirRows(t *testing.T) {
 		return begin.Add(time.Duration(random.Int64N(int64(span)))).Truncate([]time.Duration{time.Microsecond, time.Minute}[random.IntN(2)])
 	}
 	var records []report.Record
-	store := fill(t, limit, count, func(i int) report.Record {
-		records = append(records, randomRecord(random, i, instant()))
+	c := newConfig(t)
+	c.History.MaxRequests = limit
+	store := open(t, c)
+	historytest.Fill(t, store, admin, count, func(i int) report.Record {
+		records = append(records, historytest.RandomRecord(random, i, instant(), "root", "ann", "bob"))
 		return records[i]
 	})
 	// The sums must hold after pruning, whichever rows that took.
