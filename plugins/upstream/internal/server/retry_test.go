@@ -14,10 +14,11 @@ func says(role, text string) sdk.Message {
 	return sdk.Message{Role: role, Content: []sdk.Part{{Text: text}}}
 }
 
-// agentTurn returns a request with all the keys that Claude Code and Codex send to any model.
+// agentTurn returns a request with all the keys that Claude Code and Codex send to any model. It has no scope, for
+// which llama-server would get further requests in the background.
 func agentTurn() sdk.Request {
 	return sdk.Request{
-		MaxTokens: sdk.Some(99), Prediction: "p", CacheScope: "team", Reasoning: sdk.Reasoning{Budget: sdk.Some(9)},
+		MaxTokens: sdk.Some(99), Prediction: "p", Reasoning: sdk.Reasoning{Budget: sdk.Some(9)},
 		Chat: &sdk.Chat{Effort: "high", Tools: []sdk.Tool{{Name: "f"}}, ToolChoice: sdk.ToolChoice{Single: true}, Messages: []sdk.Message{
 			says("system", "a"), says("developer", "b"), says("user", "c"), says("system", "d"),
 			{Role: "assistant", Reasoning: "Hm", Calls: []sdk.Call{{ID: "1", Name: "f"}}},
@@ -63,9 +64,11 @@ func TestOtherRefusalsStand(t *testing.T) {
 		{saying("No system message, reasoning_effort or name. Use 'max_completion_tokens'"), 5},
 		{saying("maximum context length is 512 tokens, and you requested 99 output tokens"), 2},
 	} {
-		m := ready(t, vLLM, c.answer)
-		require.Error(t, m.ask(t, agentTurn()).err)
+		m, r := ready(t, vLLM, c.answer), agentTurn()
+		r.CacheScope = "team"
+		require.Error(t, m.ask(t, r).err)
 		require.Len(t, m.bodies, c.requests, c.body)
+		require.True(t, m.bodies[0].Get("cache_salt").Exists())
 	}
 }
 
