@@ -37,7 +37,8 @@ type target struct {
 
 // reply is one request's outcome.
 type reply struct {
-	// elapsed runs from sending to the end of the stream, wait to the first text, and decode from there to the last.
+	// elapsed runs from sending to the end of the stream, wait to the first text, and decode from there to the finish.
+	// decode is 0 if the text came in one piece.
 	elapsed, wait, decode time.Duration
 	content               []byte
 	// usage and timings are the last that the server sent.
@@ -148,6 +149,9 @@ func readStream(stream io.Reader, sent time.Time, onText func() error) (reply, e
 				if onText != nil {
 					failure = onText()
 				}
+			case key.Str == "choices" && got.decode > 0 && value.Get("0.finish_reason").Str != "":
+				// The last tokens may have no text, as control tokens and parts of a character do not.
+				got.decode = time.Since(sent) - got.wait
 			}
 			return failure == nil
 		})
