@@ -44,6 +44,6 @@ func cachePlot() { execute(plottingPython(), scripts+"plot_cache.py") }
 func plottingPython() string {
 	const venv = ".cache/venv/plots"
 	execute("python3", "-m", "venv", venv)
-	execute(venv+"/bin/pip", "install", "--quiet", "--requirement", scripts+"requirements.txt")
+	execute(venv+"/bin/python", "-m", "pip", "install", "--quiet", "--requirement", scripts+"requirements.txt")
 	return venv + "/bin/python"
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -36,11 +37,15 @@ type recipe struct {
 
 var lastPort = 18079
 
-// freePort never repeats a port, since ik_llama.cpp cannot listen on one that another server has just left.
+// freePort avoids a port that a server has just left, in this run or the one before. ik_llama.cpp cannot listen on
+// one, as it does not set SO_REUSEADDR.
 func freePort() string {
+	noReuse := net.ListenConfig{Control: func(_, _ string, c syscall.RawConn) error {
+		return c.Control(func(fd uintptr) { check(syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 0)) })
+	}}
 	for {
 		lastPort++
-		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", lastPort)); err == nil {
+		if listener, err := noReuse.Listen(interrupted, "tcp", fmt.Sprint("127.0.0.1:", lastPort)); err == nil {
 			_ = listener.Close()
 			return strconv.Itoa(lastPort)
 		} else if lastPort == 1<<15 {
